@@ -1,0 +1,94 @@
+"""Fast maximum-likelihood and MAP estimation that is right, or says why not."""
+
+from ._likeliest import VERSION as __version__
+from .distributions.categorical import Categorical
+from .distributions.custom import Custom, from_scipy
+from .distributions.discrete import (
+    Bernoulli,
+    BetaBinomial,
+    Binomial,
+    Constant,
+    Geometric,
+    NegativeBinomial,
+    Poisson,
+)
+from .distributions.independent import Independent
+from .distributions.mixture import Mixture
+from .distributions.model import Model
+from .distributions.positive import (
+    Beta,
+    Exponential,
+    Gamma,
+    GeneralizedPareto,
+    InverseGamma,
+    LogNormal,
+    Pareto,
+    Weibull,
+)
+from .distributions.real import GEV, Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT, Uniform, VonMises
+from .distributions.truncated import Truncated
+from .distributions.vector import Dirichlet, InverseWishart, Multinomial, MultivariateNormal
+from .errors import ConvergenceError, DataError, Error, NoEstimateError
+from .fitting import elbo, em_step, fit
+from .grids import grid
+from .inputs.censored import Censored
+from .logspace import log_softmax, logsumexp, softmax
+from .results.fit import Fit
+from .results.grid import Grid
+from .runtime import get_num_threads, set_num_threads, show_config
+
+__all__ = [
+    "GEV",
+    "Bernoulli",
+    "Beta",
+    "BetaBinomial",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "Censored",
+    "Constant",
+    "ConvergenceError",
+    "Custom",
+    "DataError",
+    "Dirichlet",
+    "Error",
+    "Exponential",
+    "Fit",
+    "Gamma",
+    "GeneralizedPareto",
+    "Geometric",
+    "Grid",
+    "Gumbel",
+    "Independent",
+    "InverseGamma",
+    "InverseWishart",
+    "Laplace",
+    "LogNormal",
+    "Logistic",
+    "Mixture",
+    "Model",
+    "Multinomial",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "NoEstimateError",
+    "Normal",
+    "Pareto",
+    "Poisson",
+    "StudentT",
+    "Truncated",
+    "Uniform",
+    "VonMises",
+    "Weibull",
+    "__version__",
+    "elbo",
+    "em_step",
+    "fit",
+    "from_scipy",
+    "get_num_threads",
+    "grid",
+    "log_softmax",
+    "logsumexp",
+    "set_num_threads",
+    "show_config",
+    "softmax",
+]

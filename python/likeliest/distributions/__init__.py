@@ -1,0 +1,1 @@
+"""Models. One with every slot known is a distribution."""

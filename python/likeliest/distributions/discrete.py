@@ -1,0 +1,249 @@
+"""Families of counts, and the point mass."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..inputs.arrays import Array, Floats, require, show
+from .family import Family
+from .model import EMPTY, Slot
+from .numerics import special
+from .univariate import PriorTerm, formula
+
+_MOST_SUMMED_TRIALS = 10**7
+
+
+def check_trials(n: Slot, family: str) -> None:
+    if n is EMPTY:
+        raise DataError(f"{family}'s n is never estimated, so it must be given")
+    if not isinstance(n, str):
+        require(n % 1 == 0, n, f"{family}'s n", "it must be a whole number")
+
+
+class Binomial(Family):
+    """The successes in ``n`` trials. ``n`` is never estimated, and may differ by row.
+
+    >>> lk.fit(lk.Binomial(10), [7]).params["p"]
+    0.7
+    """
+
+    def __init__(self, n: Slot = EMPTY, p: Slot = EMPTY) -> None:
+        self._fill({"n": n, "p": p})
+        self._check_together()
+
+    def _check_together(self) -> None:
+        check_trials(self._slots.get("n", 1), self._name)
+
+    def _trials(self) -> tuple[Any, Any]:
+        n, p = [np.float64(1), *self._values][-2:]
+        return n, p
+
+    def _ends(self) -> tuple[Any, Any]:
+        n, p = self._trials()
+        return np.where(p == 1, n, 0.0), np.where(p == 0, 0.0, n)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        n, p = self._trials()
+        return rng.binomial(n.astype(np.int64), p, self._draws(shape))
+
+    @formula
+    def mean(self) -> Floats:
+        return np.multiply(*self._trials())
+
+    @formula
+    def var(self) -> Floats:
+        n, p = self._trials()
+        return n * p * (1 - p)
+
+    @formula
+    def mode(self) -> Floats:
+        n, p = self._trials()
+        return np.maximum(np.ceil((n + 1) * p) - 1, 0)
+
+
+class Bernoulli(Binomial):
+    """One trial that gives 1 with probability ``p``.
+
+    >>> round(lk.fit(lk.Bernoulli(p=lk.Beta(2, 2)), [1, 1, 1]).params["p"], 9)
+    0.8
+    """
+
+    def __init__(self, p: Slot = EMPTY) -> None:
+        self._fill({"p": p})
+
+
+class BetaBinomial(Family):
+    """A ``Binomial`` whose ``p`` is drawn from ``Beta(a, b)`` for each row.
+
+    >>> print(round(lk.BetaBinomial(4, 1, 1).pdf(2), 12))
+    0.2
+    """
+
+    def __init__(self, n: Slot = EMPTY, a: Slot = EMPTY, b: Slot = EMPTY) -> None:
+        self._fill({"n": n, "a": a, "b": b})
+        self._check_together()
+
+    def _check_together(self) -> None:
+        check_trials(self._slots["n"], "BetaBinomial")
+
+    def _log_probability(self, event: str, *x: Any) -> Array:
+        if event != "equal":
+            self._check_censorable()
+        return super()._log_probability(event, *x)
+
+    def _check_censorable(self) -> None:
+        if not isinstance(n := self._slots["n"], str):
+            require(
+                n <= _MOST_SUMMED_TRIALS,
+                n,
+                "BetaBinomial's n",
+                "a tail is a sum of n terms, and the limit is 1e7",
+            )
+
+    def _ends(self) -> tuple[Any, Any]:
+        return 0.0, self._values[0]
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        n, a, b = self._values
+        return rng.binomial(n.astype(np.int64), rng.beta(a, b, self._draws(shape)))
+
+    @formula
+    def mean(self) -> Floats:
+        n, a, b = self._values
+        return n * a / (a + b)
+
+    @formula
+    def var(self) -> Floats:
+        n, a, b = self._values
+        return n * a / (a + b) * b / (a + b) * (a + b + n) / (a + b + 1)
+
+
+class Geometric(Family):
+    """The number of trials up to and including the first success: 1, 2, …
+
+    >>> lk.fit(lk.Geometric(), [1, 3]).params["p"]
+    0.5
+    """
+
+    def __init__(self, p: Slot = EMPTY) -> None:
+        self._fill({"p": p})
+
+    def _ends(self) -> tuple[Any, Any]:
+        return 1.0, np.where(self._values[0] == 1, 1.0, np.inf)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        return rng.geometric(self._values[0], self._draws(shape))
+
+    @formula
+    def mean(self) -> Floats:
+        return 1 / self._values[0]
+
+    @formula
+    def var(self) -> Floats:
+        return (1 - self._values[0]) / self._values[0] ** 2
+
+    @formula
+    def mode(self) -> Floats:
+        return 1.0
+
+    @formula
+    def entropy(self) -> Floats:
+        (p,) = self._values
+        return -special().xlog1py(1 - p, -p) / p - np.log(p)
+
+
+class NegativeBinomial(Family):
+    """Counts with mean ``m = mean * exposure`` and variance ``m + m**2 / size``. At ``size = inf`` it is Poisson.
+
+    >>> print(lk.NegativeBinomial(mean=4, size=2).var())
+    12.0
+    """
+
+    def __init__(self, *, mean: Slot = EMPTY, size: Slot = EMPTY, exposure: Slot = 1) -> None:
+        self._expose({"mean": mean, "size": size}, exposure)
+
+    def _expose(self, slots: dict[str, Slot], exposure: Slot) -> None:
+        self._fill(slots if type(exposure) is int and exposure == 1 else {**slots, "exposure": exposure})
+
+    def _mean_and_size(self) -> tuple[Any, Any]:
+        params = self.params
+        return self._values[0] * params.get("exposure", 1), np.float64(1) * params.get("size", np.inf)
+
+    def _ends(self) -> tuple[Any, Any]:
+        return 0.0, np.where(self._mean_and_size()[0] == 0, 0.0, np.inf)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        mean, size = self._mean_and_size()
+        if np.isfinite(size).any():
+            size = np.minimum(size, 1e30)
+            mean = mean * rng.gamma(size, 1 / size, self._draws(shape))
+        return rng.poisson(mean, self._draws(shape))
+
+    @formula
+    def mean(self) -> Floats:
+        return self._mean_and_size()[0]
+
+    @formula
+    def var(self) -> Floats:
+        mean, size = self._mean_and_size()
+        return mean + mean**2 / size
+
+    @formula
+    def mode(self) -> Floats:
+        mean, size = self._mean_and_size()
+        return np.maximum(np.ceil(mean * (1 - 1 / size)) - 1, 0)
+
+
+class Poisson(NegativeBinomial):
+    """Counts with mean ``rate * exposure``. ``exposure`` is never estimated, and may differ by row.
+
+    >>> round(lk.fit(lk.Poisson(exposure=[1, 4]), [3, 7]).params["rate"], 9)
+    2.0
+    """
+
+    def __init__(self, rate: Slot = EMPTY, *, exposure: Slot = 1) -> None:
+        self._expose({"rate": rate}, exposure)
+
+
+class Constant(Family):
+    """All the mass on one value, which is never estimated. In a mixture it inflates that value.
+
+    >>> print(lk.Mixture([lk.Constant(0), lk.Poisson(5)], weights=[0.5, 0.5]).mean())
+    2.5
+    """
+
+    def __init__(self, value: Slot) -> None:
+        self._fill({"value": value})
+        if not isinstance(self._slots["value"], float):
+            raise DataError(f"Constant's value is {show(value)}, but it must be one number")
+
+    def _atom(self) -> float | None:
+        return float(self._slots["value"])
+
+    def _ends(self) -> tuple[Any, Any]:
+        return self._values[0], self._values[0]
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        return self._values[0] + 0 * q
+
+    def _log_mass(self, low: Any, high: Any) -> Array:
+        return np.where((low <= self._values[0]) & (self._values[0] <= high), 0.0, -np.inf)
+
+    def _prior_terms(self) -> Iterator[PriorTerm]:
+        raise DataError(f"{self!r} can be a prior only in lk.grid; to fix a parameter, give its value")
+
+    @formula
+    def mean(self) -> Floats:
+        return self._values[0]
+
+    def mode(self) -> Floats:
+        return self.mean()
+
+    @formula
+    def var(self) -> Floats:
+        return 0.0
+
+    def entropy(self) -> Floats:
+        return self.var()

@@ -1,0 +1,106 @@
+"""One-dimensional families whose density is a kernel of the core."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..errors import DataError
+from ..inputs.arrays import Array
+from .form import Form, builtin_form
+from .model import EMPTY, Model, Slot, check_prior, frozen
+from .scalar import Scalar
+from .univariate import PriorTerm, Univariate
+
+
+def choose(family: str, **alternatives: Slot) -> tuple[str, Slot]:
+    """The one alternative that is given, or else the first."""
+    given = [item for item in alternatives.items() if item[1] is not EMPTY]
+    if len(given) > 1:
+        raise DataError(
+            f"{family} takes only one of {', '.join(alternatives)}, but got {' and '.join(dict(given))}"
+        )
+    return given[0] if given else (next(iter(alternatives)), EMPTY)
+
+
+class Family(Scalar):
+    """Subclasses declare their slots and the formulas that they have in closed form."""
+
+    _name: ClassVar[str]
+    #: An alternative parameter that results are named after, though its slot may be empty.
+    _variant = ""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("likeliest."):
+            cls._name = cls.__name__
+
+    @property
+    def _form(self) -> Form:
+        return builtin_form(self._name, self._variant)
+
+    def _fill(self, slots: dict[str, Slot]) -> None:
+        """Check the slots and keep them."""
+        self.__dict__["_slots"] = slots
+        is_empty = True
+        for name, slot in slots.items():
+            if slot is not EMPTY:
+                slots[name], is_empty = self._checked(name, slot), False
+        if is_empty and len(slots) == len((form := self._form).domains):
+            self.__dict__["_compiled_model"] = form.all_empty
+
+    def _checked(self, name: str, slot: Slot) -> Slot:
+        domain = self._form.domains[name]
+        if isinstance(slot, Model):
+            if not domain.is_estimable:
+                raise DataError(f"{self._name}'s {name} is never estimated, so it takes no prior")
+            check_prior(slot, name)
+            if not isinstance(slot, Univariate) or slot._event_ndim or slot._shape:
+                raise DataError(
+                    f"the prior on {name} is {slot!r}, but it must be a single one-dimensional distribution"
+                )
+            return slot
+        if isinstance(slot, str):
+            return slot
+        value = float(slot) if type(slot) in (float, int) and -1e308 < slot < 1e308 else frozen(slot, name)
+        if domain.contains(value) is not True:
+            domain.check(value, f"{self._name}'s {name}")
+        return value
+
+    def _with(self, values: Any) -> Any:
+        model = object.__new__(type(self))
+        model.__dict__.update(self.__getstate__())
+        slots = {name: slot if slot is EMPTY else self._checked(name, slot) for name, slot in values.items()}
+        model.__dict__["_slots"] = {**self._slots, **slots}
+        model._check_together()
+        return model
+
+    def _check_together(self) -> None:
+        """Check what the parameters require of each other."""
+
+    @functools.cached_property
+    def _compiled_theta(self) -> list[Any]:
+        """The parameters in the kernel's order. An exposure that is left out is one."""
+        params = self.params
+        return [params.get(name, 1.0) for name in self._form.domains]
+
+    @property
+    def _values(self) -> list[Any]:
+        """The parameters in the order of the slots, as NumPy values, for which division by zero is no error."""
+        return [np.float64(value) if type(value) is float else value for value in self.params.values()]
+
+    def _log_probability(self, event: str, *x: Any) -> Array:
+        return self._form.kernel.log_probability(event, [*self._compiled_theta, *x])
+
+    def _ends(self) -> tuple[Any, Any]:
+        return self._form.ends
+
+    @property
+    def _is_discrete(self) -> bool:
+        return self._form.is_discrete
+
+    def _prior_terms(self) -> Iterator[PriorTerm]:
+        if self._is_discrete:
+            raise DataError(f"{self!r} is discrete, so it can be a prior only in lk.grid")
+        low, high = self._prior_ends()
+        yield PriorTerm(self._form.kernel, self._compiled_theta, 0.0, (float(low), float(high)), self)

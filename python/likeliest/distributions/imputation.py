@@ -1,0 +1,53 @@
+"""Fills missing cells from a mixture's components."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..inputs.arrays import Array, is_missing
+from ..inputs.table import Table
+from .categorical import Categorical
+from .independent import side_by_side
+from .model import Model
+from .vector import MultivariateNormal
+
+
+def impute(components: Sequence[Model], table: Table, responsibilities: Array) -> Array:
+    """The modelled columns, in the table's order."""
+    shares = responsibilities.reshape(-1, len(components))
+    means: dict[Hashable, Any] = {}
+    chances: dict[Hashable, tuple[Categorical, Any]] = {}
+    for component, share in zip(components, shares.T):
+        for part, keys, _ in component._factors(table.keys):
+            if isinstance(part, Categorical):
+                chances[keys[0]] = (
+                    part,
+                    chances.get(keys[0], (part, 0))[1] + np.outer(share, part.params["probs"]),
+                )
+                continue
+            if any(len(table.numbers(key)) > 1 for key in keys):
+                raise DataError("impute cannot take censored columns")
+            cells = np.stack([table.numbers(key)[0] for key in keys], axis=1).astype(float)
+            expected = (
+                part._imputed(cells)
+                if isinstance(part, MultivariateNormal)
+                else np.reshape(part.mean(), (-1, len(keys)))
+            )
+            for key, column in zip(keys, expected.T):
+                means[key] = means.get(key, 0) + share * column
+    columns = {
+        key: np.where(np.isnan(table.numbers(key)[0]), mean, table.numbers(key)[0])
+        for key, mean in means.items()
+    }
+    for key, (part, probs) in chances.items():
+        values, indices = table.labels(key)
+        cells = np.fromiter(values, object, len(values))[indices]
+        gaps = np.array([is_missing(value) for value in values])[indices]
+        cells[gaps] = part._as_array()[probs[gaps].argmax(axis=1)]
+        columns[key] = (
+            cells.astype(float) if all(isinstance(value, int | float) for value in set(cells)) else cells
+        )
+    order = sorted(columns, key=lambda key: table.keys.index(key) if key in table.keys else key)  # type: ignore[arg-type, return-value]
+    return side_by_side([columns[key] for key in order], [0] * len(order))

@@ -1,0 +1,194 @@
+"""What every model shares: slots, immutability, printing, and the protocol that the engines use."""
+
+import enum
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from ..errors import DataError, check_size
+from ..inputs.arrays import Floats, as_numbers, whole_number
+from ..inputs.table import Keys, Observations, Table
+
+
+class Empty(enum.Enum):
+    EMPTY = "empty"
+
+    def __repr__(self) -> str:
+        return "<empty>"
+
+
+EMPTY = Empty.EMPTY
+
+#: Nothing, a distribution (a prior), a number, an array, or a column's name.
+Slot: TypeAlias = Any
+Values: TypeAlias = Mapping[str, Any]
+
+
+class Factor(NamedTuple):
+    """A model of some columns, and what its parameters' names start with."""
+
+    model: "Model"
+    keys: Keys
+    prefix: str
+
+
+def is_free(slot: Slot) -> bool:
+    return slot is EMPTY or isinstance(slot, Model)
+
+
+def frozen(value: Any, name: str) -> Any:
+    """A float, or a read-only float64 copy of an array."""
+    if value is None:
+        raise DataError(f"{name} is None; to have it estimated, leave it out")
+    array = np.array(as_numbers(value, name), dtype=np.float64, order="C")
+    array.flags.writeable = False
+    return array if array.ndim else float(array)
+
+
+def code(value: Any) -> str:
+    """A value as the code that builds it."""
+    if isinstance(value, np.ndarray):
+        return code(value.tolist()) if value.size <= 1000 else f"<array of shape {value.shape}>"
+    if isinstance(value, list):
+        return f"[{', '.join(map(code, value))}]"
+    return f"float('{value}')" if isinstance(value, float) and not np.isfinite(value) else repr(value)
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b)
+    return bool(a == b)
+
+
+class Model:
+    """A family, and what is known about each of its parameters."""
+
+    #: Every parameter by name. A model built from others uses dotted names.
+    _slots: dict[str, Slot]
+
+    @property
+    def _event_ndim(self) -> int:
+        """The axes of one observation: 0 for a number, 1 for a vector."""
+        return 0
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a {type(self).__name__} is immutable")
+
+    def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and keyword arguments that build the model."""
+        return (), {name: slot for name, slot in self._slots.items() if slot is not EMPTY}
+
+    def _with(self, values: Values) -> Self:
+        """The model with these slots replaced."""
+        positional, keywords = self._arguments()
+        return type(self)(*positional, **{**keywords, **values})
+
+    def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Model":
+        """The model with whatever its data decide, such as labels, filled in."""
+        return self
+
+    def _is_reusable(self) -> bool:
+        """Whether the model is the same for any rows."""
+        return True
+
+    def _factors(self, keys: Keys) -> Iterator[Factor]:
+        """The independent parts of one component."""
+        yield Factor(self, keys, "")
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        raise NotImplementedError
+
+    def _width(self) -> int:
+        """How many columns an observation has."""
+        return 1
+
+    def _location(self) -> float:
+        """Where the first coordinate lies, by which a mixture's components are sorted."""
+        return float(np.ravel(self.mean())[0])
+
+    def __repr__(self) -> str:
+        positional, keywords = self._arguments()
+        parts = [*map(code, positional), *(f"{name}={code(value)}" for name, value in keywords.items())]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Model) or type(other) is not type(self):
+            return NotImplemented
+        (mine, my_keywords), (theirs, their_keywords) = self._arguments(), other._arguments()
+        pairs = [
+            *zip(mine, theirs),
+            *((value, their_keywords.get(name)) for name, value in my_keywords.items()),
+        ]
+        return (
+            self._slots.keys() == other._slots.keys()
+            and len(my_keywords) == len(their_keywords)
+            and all(_same(*pair) for pair in pairs)
+        )
+
+    def __hash__(self) -> int:
+        return hash(
+            (type(self), *((name, slot) for name, slot in self._slots.items() if isinstance(slot, Hashable)))
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled forms are rebuilt on demand."""
+        return {name: value for name, value in self.__dict__.items() if not name.startswith("_compiled")}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Every parameter by name."""
+        self._check_known()
+        return dict(self._slots)
+
+    def _check_known(self) -> None:
+        for name, slot in self._slots.items():
+            if type(slot) is not float and not isinstance(slot, np.ndarray):
+                raise DataError(
+                    f"{name} is not known in {self!r}, so it is not a distribution; fit it, or give {name} a value"
+                )
+
+    def without_priors(self) -> Self:
+        """The same model with every prior removed: its maximum-likelihood twin."""
+        return self._with({name: EMPTY for name, slot in self._slots.items() if isinstance(slot, Model)})
+
+    def logpdf(self, x: Any) -> Floats:
+        """The log of the density, or of the probability for a discrete family."""
+        raise NotImplementedError
+
+    def pdf(self, x: Any) -> Floats:
+        """The density, or the probability for a discrete family."""
+        return np.exp(self.logpdf(x))
+
+    def loglik(self, x: Any) -> float:
+        """The summed ``logpdf`` of the rows of ``x``."""
+        return float(np.sum(self.logpdf(x)))
+
+    def sample(self, shape: Any = None, rng: Any = None) -> Any:
+        """Random draws. ``rng`` is a seed or a ``numpy.random.Generator``."""
+        self._check_known()
+        lengths = () if shape is None else tuple(shape) if np.iterable(shape) else (shape,)
+        lengths = tuple(whole_number(length, "shape", 0) for length in lengths)
+        check_size("the sample", (*lengths, self._width()) if self._event_ndim else lengths)
+        return np.asarray(self._sample(lengths, np.random.default_rng(rng)))[()]
+
+    def mean(self) -> Floats:
+        """The mean: infinite or NaN where the tails are too heavy for one."""
+        raise NotImplementedError
+
+    def var(self) -> Floats:
+        """The variance of each coordinate."""
+        raise NotImplementedError
+
+    def mode(self) -> Any:
+        """The point of highest density; the middle of a flat stretch."""
+        raise NotImplementedError
+
+    def entropy(self) -> Floats:
+        """The entropy, in nats."""
+        raise NotImplementedError
+
+
+def check_prior(prior: Model, name: str) -> None:
+    if any(is_free(slot) or isinstance(slot, str) for slot in prior._slots.values()):
+        raise DataError(f"the prior on {name} is {prior!r}, but a prior must have every slot known")

@@ -1,0 +1,313 @@
+"""Families of positive numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from ..inputs.arrays import Array, Floats
+from .family import Family, choose
+from .model import EMPTY, Slot
+from .numerics import special
+from .real import Normal, stirling_gap, stretched
+from .univariate import formula
+
+
+def _hazard(q: Array, upper: bool) -> Any:
+    """−ln P(X > x) at a quantile."""
+    return -(np.log(q) if upper else np.log1p(-q))
+
+
+def _gamma_quantile(shape: Any, q: Array, upper: bool) -> Any:
+    return (special().gammainccinv if upper else special().gammaincinv)(shape, q)
+
+
+def _gamma_entropy(shape: Any) -> Any:
+    return stirling_gap(shape) + special().psi(shape) + 0.5 * np.log(2 * np.pi * np.e / shape)
+
+
+class Gamma(Family):
+    """The gamma distribution, given its ``rate``, its ``scale`` (1 / rate) or its ``mean`` (shape / rate).
+
+    >>> print(lk.Gamma(2, rate=4).mean())
+    0.5
+    """
+
+    def __init__(
+        self, shape: Slot = EMPTY, *, rate: Slot = EMPTY, scale: Slot = EMPTY, mean: Slot = EMPTY
+    ) -> None:
+        name, slot = (
+            ("rate", rate) if scale is mean is EMPTY else choose("Gamma", rate=rate, scale=scale, mean=mean)
+        )
+        self.__dict__["_variant"] = name
+        self._fill({"shape": shape, name: slot})
+
+    def _shape_and_scale(self) -> tuple[Any, Any]:
+        shape, given = [np.float64(1), *self._values][-2:]
+        return (
+            shape,
+            1 / given if self._variant == "rate" else given / shape if self._variant == "mean" else given,
+        )
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        shape, scale = self._shape_and_scale()
+        return scale * _gamma_quantile(shape, q, upper)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        return rng.gamma(*self._shape_and_scale(), self._draws(shape))
+
+    @formula
+    def mean(self) -> Floats:
+        return np.multiply(*self._shape_and_scale())
+
+    @formula
+    def var(self) -> Floats:
+        shape, scale = self._shape_and_scale()
+        return shape * scale**2
+
+    @formula
+    def mode(self) -> Floats:
+        shape, scale = self._shape_and_scale()
+        return np.maximum(shape - 1, 0) * scale
+
+    @formula
+    def entropy(self) -> Floats:
+        shape, scale = self._shape_and_scale()
+        return _gamma_entropy(shape) + np.log(scale)
+
+
+class Exponential(Gamma):
+    """Waiting times, given their ``rate`` or their mean ``scale``.
+
+    >>> lk.fit(lk.Exponential(), [1, 3]).dist
+    Exponential(rate=0.5)
+    """
+
+    def __init__(self, *, rate: Slot = EMPTY, scale: Slot = EMPTY) -> None:
+        name, slot = choose("Exponential", rate=rate, scale=scale)
+        self.__dict__["_variant"] = name
+        self._fill({name: slot})
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        return self._shape_and_scale()[1] * _hazard(q, upper)
+
+
+class InverseGamma(Family):
+    """The reciprocal of a ``Gamma(shape, rate=scale)``: the conjugate prior of a variance.
+
+    >>> print(lk.InverseGamma(3, scale=4).mode())
+    1.0
+    """
+
+    def __init__(self, shape: Slot = EMPTY, *, scale: Slot = EMPTY) -> None:
+        self._fill({"shape": shape, "scale": scale})
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        shape, scale = self._values
+        return scale / _gamma_quantile(shape, q, not upper)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        return self._values[1] / rng.standard_gamma(self._values[0], self._draws(shape))
+
+    def _tail_orders(self) -> tuple[Any, Any]:
+        return np.inf, self._values[0]
+
+    @formula
+    def mean(self) -> Floats:
+        shape, scale = self._values
+        return scale / np.maximum(shape - 1, 0)
+
+    @formula
+    def var(self) -> Floats:
+        return self.mean() ** 2 / np.maximum(self._values[0] - 2, 0)
+
+    @formula
+    def mode(self) -> Floats:
+        shape, scale = self._values
+        return scale / (shape + 1)
+
+    @formula
+    def entropy(self) -> Floats:
+        shape, scale = self._values
+        return _gamma_entropy(shape) - 2 * special().psi(shape) + np.log(scale)
+
+
+class LogNormal(Family):
+    """The distribution whose logarithm is ``Normal(mu, sigma)``.
+
+    >>> print(lk.LogNormal(0, 2).ppf(0.5))
+    1.0
+    """
+
+    def __init__(self, mu: Slot = EMPTY, sigma: Slot = EMPTY) -> None:
+        self._fill({"mu": mu, "sigma": sigma})
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        return np.exp(Normal(**self.params)._quantile(q, upper))
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        return np.exp(Normal(**self.params)._sample(shape, rng))
+
+    @formula
+    def mean(self) -> Floats:
+        mu, sigma = self._values
+        return np.exp(mu + sigma**2 / 2)
+
+    @formula
+    def var(self) -> Floats:
+        return self.mean() ** 2 * np.expm1(self._values[1] ** 2)
+
+    @formula
+    def mode(self) -> Floats:
+        mu, sigma = self._values
+        return np.exp(mu - sigma**2)
+
+    @formula
+    def entropy(self) -> Floats:
+        return Normal(**self.params).entropy() + self._values[0]
+
+
+class Weibull(Family):
+    """Lifetimes with ``sf(x) = exp(-(x / scale) ** shape)``.
+
+    >>> print(round(lk.Weibull(shape=2, scale=10).logsf(20), 12))
+    -4.0
+    """
+
+    def __init__(self, *, shape: Slot = EMPTY, scale: Slot = EMPTY) -> None:
+        self._fill({"shape": shape, "scale": scale})
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        shape, scale = self._values
+        return scale * _hazard(q, upper) ** (1 / shape)
+
+    @formula
+    def mean(self) -> Floats:
+        shape, scale = self._values
+        return scale * special().gamma(1 + 1 / shape)
+
+    @formula
+    def var(self) -> Floats:
+        inverse = 1 / self._values[0]
+        direct = special().gammaln(1 + 2 * inverse) - 2 * special().gammaln(1 + inverse)
+        series = sum(special().zeta(k) / k * (2**k - 2) * (-inverse) ** k for k in range(2, 10))
+        return self.mean() ** 2 * np.expm1(np.where(inverse < 0.005, series, direct))
+
+    @formula
+    def mode(self) -> Floats:
+        shape, scale = self._values
+        return scale * np.maximum(1 - 1 / shape, 0) ** (1 / shape)
+
+    @formula
+    def entropy(self) -> Floats:
+        shape, scale = self._values
+        return np.euler_gamma * (1 - 1 / shape) + np.log(scale / shape) + 1
+
+
+class GeneralizedPareto(Family):
+    """Excesses over a threshold, from zero. ``xi > 0`` is heavy-tailed, and ``xi = 0`` is exponential.
+
+    >>> print(lk.GeneralizedPareto(scale=1, xi=0.5).mean())
+    2.0
+    """
+
+    def __init__(self, *, scale: Slot = EMPTY, xi: Slot = EMPTY) -> None:
+        self._fill({"scale": scale, "xi": xi})
+
+    def _excess(self) -> tuple[Any, Any, Any]:
+        """The threshold, and the scale and xi of the excess over it."""
+        scale, xi = self._values
+        return 0.0, scale, xi
+
+    def _ends(self) -> tuple[Any, Any]:
+        threshold, scale, xi = self._excess()
+        return threshold, np.where(xi < 0, scale / np.where(xi < 0, -xi, 1), np.inf)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        threshold, scale, xi = self._excess()
+        return threshold + scale * stretched(_hazard(q, upper), xi)
+
+    def _tail_orders(self) -> tuple[Any, Any]:
+        return np.inf, 1 / np.maximum(self._excess()[2], 1e-300)
+
+    @formula
+    def mean(self) -> Floats:
+        threshold, scale, xi = self._excess()
+        return threshold + scale / np.maximum(1 - xi, 0)
+
+    @formula
+    def var(self) -> Floats:
+        _, scale, xi = self._excess()
+        return (scale / (1 - xi)) ** 2 / np.maximum(1 - 2 * xi, 0)
+
+    @formula
+    def mode(self) -> Floats:
+        threshold, scale, xi = self._excess()
+        return threshold + np.where(xi < -1, -scale / xi, np.where(xi == -1, scale / 2, 0))
+
+    @formula
+    def entropy(self) -> Floats:
+        _, scale, xi = self._excess()
+        return np.log(scale) + xi + 1
+
+
+class Pareto(GeneralizedPareto):
+    """A power law with ``sf(x) = (scale / x) ** shape`` from ``scale`` on.
+
+    >>> lk.fit(lk.Pareto(), [2, 3, 10]).params["scale"]
+    2.0
+    """
+
+    def __init__(self, *, shape: Slot = EMPTY, scale: Slot = EMPTY) -> None:
+        self._fill({"shape": shape, "scale": scale})
+
+    def _excess(self) -> tuple[Any, Any, Any]:
+        shape, scale = self._values
+        return scale, scale / shape, 1 / shape
+
+
+class Beta(Family):
+    """Proportions between 0 and 1: the conjugate prior of a probability.
+
+    >>> print(lk.Beta(2, 6).mean())
+    0.25
+    """
+
+    def __init__(self, a: Slot = EMPTY, b: Slot = EMPTY) -> None:
+        self._fill({"a": a, "b": b})
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        x = (special().betainccinv if upper else special().betaincinv)(*self._values, q)
+        return x if np.isfinite(x).all() else super()._quantile(q, upper)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        a, b = self._values
+        return rng.beta(a, b, self._draws(shape))
+
+    @formula
+    def mean(self) -> Floats:
+        a, b = self._values
+        return a / (a + b)
+
+    @formula
+    def var(self) -> Floats:
+        a, b = self._values
+        return a / (a + b) * b / (a + b) / (a + b + 1)
+
+    @formula
+    def mode(self) -> Floats:
+        a, b = self._values
+        at_end = np.where((a == 1) & (b == 1), 0.5, a > b)
+        return np.where((a > 1) & (b > 1), (a - 1) / (a + b - 2), at_end)
+
+    @formula
+    def entropy(self) -> Floats:
+        return dirichlet_entropy(np.stack(np.broadcast_arrays(*self._values), axis=-1))
+
+
+def dirichlet_entropy(alpha: Array) -> Any:
+    total = alpha.sum(axis=-1)
+    return (
+        _gamma_entropy(alpha).sum(axis=-1)
+        - _gamma_entropy(total)
+        - (alpha.shape[-1] - 1) * special().psi(total)
+    )

@@ -1,0 +1,92 @@
+"""How a distribution over several columns reads the rows that it is asked about."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..inputs import frames
+from ..inputs.arrays import Array, unwrap
+from ..inputs.censored import Censored
+from ..inputs.table import Keys, Observations, Table
+from .layout import Layout
+from .model import Model
+
+
+class RowModel(Model):
+    """A model that the core evaluates through a ``Layout``."""
+
+    #: The names of the columns that it was fitted to, by which a frame is matched.
+    _column_names: Keys | None = None
+
+    def _layout(self, keys: Keys) -> Layout:
+        return Layout([self], keys)
+
+    def _named(self, table: Table) -> Any:
+        """A copy that remembers a frame's column names."""
+        if not (table.has_names and self._event_ndim):
+            return self
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__getstate__(), _column_names=self._own_keys() or table.keys)
+        return twin
+
+    def _own_keys(self) -> Keys | None:
+        """The columns that the model itself names."""
+        return None
+
+    def _table(self, x: Any) -> tuple[Table, tuple[int, ...] | None]:
+        """The rows of ``x``, and the shape that results take if that is not one value for each row."""
+        own_keys = self._own_keys()
+        if type(x) is not np.ndarray and (isinstance(x, Mapping) or frames.is_foreign(x)):
+            table = Table(x, "x")
+            if table.has_names:
+                return (
+                    table.select(self._column_names) if self._column_names and not own_keys else table
+                ), None
+        if isinstance(x, Censored):
+            return Table(x, "x"), None
+        values, width = unwrap(x, "x"), self._width()
+        is_column = values.ndim <= 1 and width == 1
+        if (
+            not is_column
+            and width
+            and values.shape[-1:] != (width,)
+            and not (own_keys and all(type(key) is int for key in own_keys))
+        ):
+            raise DataError(
+                f"x has shape {values.shape}, but its last axis must hold the {width} columns of {self!r}"
+            )
+        shape = values.shape if is_column else values.shape[:-1]
+        table = Table(
+            values if values.ndim == 2 else values.reshape(-1, 1 if is_column else values.shape[-1]), "x"
+        )
+        if own_keys and not all(type(key) is int for key in own_keys):
+            table = table.select(table.keys, under=own_keys)
+        return table, None if values.ndim == 2 else shape
+
+    @functools.cached_property
+    def _compiled_layouts(self) -> dict[Keys, Layout]:
+        return {}
+
+    def _cached_layout(self, keys: Keys) -> Layout:
+        if keys not in self._compiled_layouts:
+            self._compiled_layouts[keys] = self._layout(keys)
+        return self._compiled_layouts[keys]
+
+    @functools.cached_property
+    def _compiled_is_reusable(self) -> bool:
+        self._check_known()
+        return self._is_reusable()
+
+    def _predict(self, x: Any, output: str) -> Array:
+        is_reusable, (table, shape) = self._compiled_is_reusable, self._table(x)
+        layout = self._compiled_layouts.get(table.keys) if is_reusable else None
+        if layout is None:
+            model: Any = self._adapted(table, table.keys, Observations(x, None, None, "omit"))
+            layout = model._layout(table.keys)
+            if is_reusable:
+                self._compiled_layouts[table.keys] = layout
+        result = layout.predict(table, output)
+        return result if shape is None else result.reshape(shape + result.shape[1:])

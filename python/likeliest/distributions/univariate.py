@@ -1,0 +1,249 @@
+"""What every one-dimensional distribution offers, built on its log-probabilities."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, ParamSpec
+
+import numpy as np
+
+from .. import _likeliest as core
+from ..errors import DataError
+from ..inputs.arrays import Array, Floats, as_numbers, one_of, require
+from ..inputs.censored import Censored
+from ..inputs.table import Observations
+from .model import Model
+from .numerics import first_true, half_interval_rule, highest
+
+_MOST_TERMS = 10**7
+P = ParamSpec("P")
+
+
+def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
+    """For formulas that meet 0 and infinity at the edges of a family: no warnings, and a scalar for a scalar."""
+
+    @functools.wraps(method)
+    def quietly(*args: P.args, **kwargs: P.kwargs) -> Floats:
+        with np.errstate(all="ignore"):
+            result = np.asarray(method(*args, **kwargs), dtype=float)
+        model: Any = args[0]
+        shape = np.broadcast_shapes(result.shape, model._shape)
+        return (result if result.shape == shape else np.broadcast_to(result, shape).copy())[()]
+
+    return quietly
+
+
+class PriorTerm(NamedTuple):
+    """One term of a prior: a family with known parameters, its log-weight, and the ends beyond which it is zero."""
+
+    kernel: core.Kernel
+    theta: list[float]
+    log_weight: float
+    ends: tuple[float, float]
+    source: "Univariate"
+
+
+class Univariate(Model):
+    """A model of one number for each row."""
+
+    #: Whether the density has a corner.
+    _has_cusp = False
+
+    def _log_probability(self, event: str, *x: Any) -> Array:
+        """The event is "equal", "at_most", "above", or "between" (x < X ≤ end)."""
+        raise NotImplementedError
+
+    def _ends(self) -> tuple[Any, Any]:
+        """The ends of the support."""
+        raise NotImplementedError
+
+    @property
+    def _is_discrete(self) -> bool:
+        raise NotImplementedError
+
+    def _prior_ends(self) -> tuple[Any, Any]:
+        """The ends beyond which the density is zero."""
+        return self._ends()
+
+    def _prior_terms(self) -> Iterator[PriorTerm]:
+        raise DataError(f"{type(self).__name__} can be a prior only in lk.grid")
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(
+            *(value.shape for value in self.params.values() if type(value) is not float)
+        )
+
+    def logpdf(self, x: Any) -> Floats:
+        return self._log_probability("equal", as_numbers(x, "x"))[()]
+
+    def loglik(self, x: Any) -> float:
+        """The summed ``logpdf`` of the rows of ``x``, which may be censored."""
+        if not isinstance(x, Censored):
+            return super().loglik(x)
+        lower, upper = Observations(x, None, None, "raise").vector()
+        return float(np.sum(np.where(lower == upper, self.logpdf(lower), self._log_mass(lower, upper))))
+
+    def _log_mass(self, low: Any, high: Any) -> Array:
+        """ln P(low ≤ X ≤ high)."""
+        return self._log_probability("between", np.ceil(low) - 1.0 if self._is_discrete else low, high)
+
+    def logcdf(self, x: Any) -> Floats:
+        """ln P(X ≤ x), accurate far past the point where ``cdf`` underflows."""
+        return self._log_probability("at_most", as_numbers(x, "x"))[()]
+
+    def logsf(self, x: Any) -> Floats:
+        """ln P(X > x), accurate far past the point where ``sf`` underflows."""
+        return self._log_probability("above", as_numbers(x, "x"))[()]
+
+    def cdf(self, x: Any) -> Floats:
+        """P(X ≤ x)."""
+        return np.exp(self.logcdf(x))
+
+    def sf(self, x: Any) -> Floats:
+        """P(X > x)."""
+        return np.exp(self.logsf(x))
+
+    def ppf(self, q: Any) -> Floats:
+        """The smallest x with ``cdf(x) >= q``."""
+        return self._checked_quantile(q, upper=False)
+
+    def isf(self, q: Any) -> Floats:
+        """The smallest x with ``sf(x) <= q``: ``ppf(1 - q)`` without the rounding."""
+        return self._checked_quantile(q, upper=True)
+
+    @formula
+    def _checked_quantile(self, q: Any, upper: bool) -> Floats:
+        shares = as_numbers(q, "q").astype(float, copy=False)
+        is_inner = (shares > 0) & (shares < 1)
+        if is_inner.all():
+            return self._quantile(shares, upper)
+        require(~((shares < 0) | (shares > 1)), shares, "q", "a probability must lie between 0 and 1")
+        low, high = self._ends()
+        at_end = np.where(np.isnan(shares), np.nan, np.where(shares == upper, low, high))
+        return np.where(is_inner, self._quantile(np.where(is_inner, shares, 0.5), upper), at_end)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        """``isf`` if ``upper``, and otherwise ``ppf``, for 0 < q < 1."""
+        shape = np.broadcast_shapes(q.shape, self._shape)
+        # Each q is compared with the tail in which it is small. The slack lets a q that came from cdf(k) find k.
+        in_upper = (q > 0.5) != upper
+        slack = 4e-16 * q if self._is_discrete else 0.0
+        small = np.where(q > 0.5, 1 - q, q)
+        target = np.log(np.maximum(small + np.where(in_upper, slack, -slack), 0))
+        target += np.where(in_upper, -4e-15, 4e-15) * target * self._is_discrete
+
+        def has_reached(x: Array) -> Array:
+            below = False if in_upper.all() else self._log_probability("at_most", x) >= target
+            return np.where(in_upper, in_upper.any() and self._log_probability("above", x) <= target, below)
+
+        low, high = (np.broadcast_to(end, shape) for end in self._ends())
+        if not (self._is_discrete and np.isfinite(low).all()):
+            return first_true(has_reached, np.nextafter(low, -np.inf), high, is_whole=False)
+        reach = np.full(shape, 16.0)
+        while not (is_far_enough := has_reached(low + reach) | (reach > 2.0**53)).all():
+            reach = np.where(is_far_enough, reach, 4 * reach)
+        if (np.abs(low) + reach > 2.0**53).any():
+            return first_true(has_reached, low - 1, high, is_whole=False)
+        return first_true(has_reached, low - 1, np.minimum(low + reach, high), is_whole=True)
+
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        draws = self.ppf(rng.random(self._draws(shape)) + 2.0**-55)
+        return draws.astype(np.int64) if self._is_discrete else draws
+
+    def _draws(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        try:
+            return np.broadcast_shapes(shape, self._shape)
+        except ValueError:
+            raise DataError(
+                f"shape is {shape}, but it must broadcast with the parameters' {self._shape}"
+            ) from None
+
+    def _location(self) -> float:
+        return float(np.mean(self.mean() if self._is_discrete else self.ppf(0.5)))
+
+    def _tail_orders(self) -> tuple[Any, Any]:
+        """For each tail, the order from which its moments are infinite."""
+        return np.inf, np.inf
+
+    def _lattice(self, low: Any, high: Any, ndim: int) -> Array:
+        """The whole numbers from ``low`` to ``high`` along a new first axis."""
+        count = np.max(high - low) + 1
+        if not count <= _MOST_TERMS:
+            raise DataError(f"this needs a sum of {count:.3g} terms, but the limit is {_MOST_TERMS:.0e}")
+        return np.asarray(low + np.arange(max(count, 1)).reshape(-1, *[1] * ndim))
+
+    def _integral(self, function: Callable[[Array], Array], share: Any, upper: bool) -> Any:
+        """The integral of ``function`` of the quantile, over a tail that holds ``share``."""
+        nodes, weights = half_interval_rule()
+        nodes = nodes.reshape(-1, *[1] * len(np.broadcast_shapes(np.shape(share), self._shape)))
+        values = function(self._quantile(np.maximum(nodes * share, 1e-305), upper))
+        return share * np.tensordot(weights, np.where(np.isfinite(values), values, 0), 1)
+
+    def _expect(self, function: Callable[[Array], Array]) -> Any:
+        if not self._is_discrete:
+            return self._integral(function, 0.5, False) + self._integral(function, 0.5, True)
+        points = self._lattice(self.ppf(1e-20), self.isf(1e-20), len(self._shape))
+        mass = self.pdf(points)
+        return np.sum(np.where(mass > 0, mass * function(points), 0), axis=0)
+
+    @formula
+    def mean(self) -> Floats:
+        lower, upper = self._tail_orders()
+        return self._expect(lambda x: x) + np.where(lower <= 1, -np.inf, 0) + np.where(upper <= 1, np.inf, 0)
+
+    @formula
+    def var(self) -> Floats:
+        mean = self.mean()
+        return np.where(
+            np.minimum(*self._tail_orders()) <= 2, np.inf, self._expect(lambda x: (x - mean) ** 2)
+        )
+
+    @formula
+    def entropy(self) -> Floats:
+        return -self._expect(self.logpdf)
+
+    @formula
+    def mode(self) -> Floats:
+        if self._shape:
+            values = {name: np.broadcast_to(value, self._shape) for name, value in self.params.items()}
+            modes = [
+                self._with({name: value[i] for name, value in values.items()}).mode()
+                for i in np.ndindex(self._shape)
+            ]
+            return np.reshape(modes, self._shape)
+        if not self._is_discrete:
+            return highest(self.logpdf, self._landmarks())
+        points = self._lattice(self.ppf(1e-9), self.isf(1e-9), 0)
+        return points[np.argmax(self.logpdf(points))]
+
+    def _landmarks(self) -> Array:
+        """Points that between them come close to every mode."""
+        return np.asarray(self.ppf(np.linspace(0, 1, 201)))
+
+    @formula
+    def tail_mean(self, q: Any, side: str = "lower") -> Floats:
+        """The expected shortfall: the mean of the lowest share ``q`` of outcomes, or the highest if ``side="upper"``."""
+        upper = one_of(side, "side", ("lower", "upper")) == "upper"
+        shares = as_numbers(q, "q").astype(float)
+        require((shares > 0) & (shares <= 1), shares, "q", "a tail's share must be above 0 and at most 1")
+        inner = np.where(shares < 1, shares, 0.5)
+        # Rockafellar and Uryasev (2002): this form also holds where the quantile has mass of its own.
+        edge = self._quantile(inner, upper)
+        mean = edge + (1 if upper else -1) * self._overshoot(edge, upper) / inner
+        return mean if (shares < 1).all() else np.where(shares < 1, mean, self.mean())
+
+    def _overshoot(self, edge: Any, upper: bool) -> Any:
+        """E max(X − edge, 0) if ``upper``, and otherwise E max(edge − X, 0)."""
+        share, sign = (self.sf(edge), 1) if upper else (self.cdf(edge), -1)
+        if self._is_discrete:
+            far = self._quantile(np.maximum(1e-18 * share, 1e-305), upper)
+            ends = (np.floor(edge), far) if upper else (far, np.ceil(edge))
+            points = self._lattice(*ends, np.ndim(share))
+            return np.sum(self.pdf(points) * np.maximum(sign * (points - edge), 0), axis=0)
+        total = self._integral(lambda x: sign * (x - edge), np.minimum(share, 0.5), upper)
+        if np.any(share > 0.5):
+            nodes, weights = half_interval_rule()
+            rest = np.maximum(share - 0.5, 0)
+            others = np.maximum(0.5 - rest + rest * nodes.reshape(-1, *[1] * np.ndim(share)), 1e-305)
+            total = total + rest * np.tensordot(weights, sign * (self._quantile(others, not upper) - edge), 1)
+        return np.where(self._tail_orders()[upper] <= 1, np.inf, total)

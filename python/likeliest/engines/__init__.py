@@ -1,0 +1,1 @@
+"""The kinds of fit: each connects a kind of model to the core."""

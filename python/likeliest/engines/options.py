@@ -1,0 +1,84 @@
+"""The options of a fit that steer its solver."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..distributions.model import Model
+from ..errors import DataError
+from ..inputs.arrays import show, whole_number
+
+_QUIET_SECONDS = 2.0
+
+
+class Options(NamedTuple):
+    regularize: bool = False
+    start: Model | None = None
+    n_starts: int | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    accelerate: bool = True
+    rng: Any = 0
+    progress: bool | None = None
+
+    def checked(self) -> "Options":
+        for name in ("regularize", "accelerate", "progress"):
+            if getattr(self, name) not in (True, False, None):
+                raise DataError(f"{name} is {show(getattr(self, name))}, but it must be True or False")
+        if not (self.start is None or isinstance(self.start, Model)):
+            raise DataError(f"start is {show(self.start)}, but it must be a distribution of the model's form")
+        if not (
+            self.tol is None or (isinstance(self.tol, float | int | np.number) and 0 <= self.tol < np.inf)
+        ):
+            raise DataError(f"tol is {show(self.tol)}, but it must be a finite number of at least 0")
+        n_starts = None if self.n_starts is None else whole_number(self.n_starts, "n_starts", 1, 10**6)
+        return self._replace(
+            n_starts=n_starts,
+            max_iter=None if self.max_iter is None else whole_number(self.max_iter, "max_iter", 0),
+        )
+
+    def seed(self) -> int:
+        if type(self.rng) is int and 0 <= self.rng < 2**64:
+            return self.rng
+        return int(np.random.default_rng(self.rng).integers(2**63))
+
+    @contextlib.contextmanager
+    def reporter(self) -> Iterator[Callable[[float], None] | None]:
+        """A function that shows the objective on a progress bar, once a fit has lasted long enough to need one."""
+        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        if not (is_watched if self.progress is None else self.progress):
+            yield None
+            return
+        shown_from = time.monotonic() + (0 if self.progress else _QUIET_SECONDS)
+        bars: list[Any] = []
+
+        def report(objective: float) -> None:
+            if not bars and time.monotonic() >= shown_from:
+                from tqdm import tqdm
+
+                bars.append(tqdm(desc="fitting", bar_format="{desc}: {elapsed}{postfix}", leave=False))
+            for bar in bars:
+                bar.set_postfix_str(f"log-posterior {objective:,.3f}")
+
+        try:
+            yield report
+        finally:
+            for bar in bars:
+                bar.close()
+
+
+DEFAULTS = Options()
+
+
+def values_of(given: Model, names: Iterable[str], argument: str) -> dict[str, Any]:
+    """A distribution's value for each of a model's free parameters."""
+    params = given.params
+    if missing := [name for name in names if name not in params]:
+        raise DataError(
+            f"{argument} is {given!r}, which has no {missing[0]}; it must be a distribution of the model's form"
+        )
+    return {name: params[name] for name in names}

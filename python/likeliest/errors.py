@@ -1,0 +1,41 @@
+"""The errors that likeliest raises."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+
+class Error(Exception):
+    """The base of every error that likeliest raises."""
+
+
+class DataError(Error, ValueError):
+    """The data, a parameter or an option breaks a requirement, which the message names."""
+
+
+class NoEstimateError(Error, ValueError):
+    """There is no maximum, not even on an edge. The message names the cause and a remedy."""
+
+
+class ConvergenceError(Error):
+    """The solver gave up. ``last`` maps each parameter's name to its last iterate."""
+
+    def __init__(self, message: str, last: Any = None) -> None:
+        super().__init__(message)
+        self.last = last
+
+
+class TooLargeError(DataError, MemoryError):
+    """A grid or a result would not fit in memory."""
+
+
+def check_size(what: str, shape: Sequence[int], copies: int = 1) -> None:
+    """Refuse, before any work, ``copies`` float64 arrays that need more than half of the machine's memory."""
+    size = 8 * copies * math.prod(shape)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
+    if size > memory / 2:
+        raise TooLargeError(
+            f"{what} has shape {tuple(shape)}: {math.prod(shape):,} values that need {size / 1e9:,.1f} GB, "
+            f"but the limit is half of this machine's memory, {memory / 2e9:,.1f} GB"
+        )

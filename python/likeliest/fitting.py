@@ -1,0 +1,143 @@
+"""Maximum-likelihood and MAP fits, and single steps of EM."""
+
+from typing import Any
+
+import numpy as np
+
+from .distributions.independent import Independent
+from .distributions.mixture import Mixture
+from .distributions.model import Model
+from .distributions.rows import RowModel
+from .distributions.scalar import Scalar
+from .distributions.vector import check_simplex
+from .engines.columns import ColumnsFit
+from .engines.mixture import Bound, MixtureFit
+from .engines.options import DEFAULTS, Options
+from .engines.scalar import ScalarFit
+from .errors import DataError
+from .inputs.arrays import as_numbers, show
+from .inputs.table import Observations
+from .results.fit import Fit
+
+
+def fit(
+    model: Model,
+    x: Any,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    nan_policy: str = "raise",
+    regularize: bool = False,
+    start: Model | None = None,
+    n_starts: int | None = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    accelerate: bool = True,
+    rng: Any = 0,
+    progress: bool | None = None,
+) -> Fit:
+    """Estimate the model's empty slots by maximum likelihood, and those that hold a prior by MAP.
+
+    Args:
+        model: A family, or a model built from families.
+        x: The rows: an array, a list, a tensor, a column, a frame or ``Censored``.
+        data: A frame or matrix whose columns ``x``, ``weights`` and the slots may name.
+        weights: Frequencies: a whole number stands for that many copies of its row.
+        nan_policy: ``"omit"`` leaves missing cells out of the likelihood.
+        regularize: Put a weak prior, scaled to the data, on each empty slot that could run away.
+        start: A distribution of the model's form, in place of the built-in starts.
+        n_starts: How many starts a mixture tries; by default, as many as the problem turns out to need.
+        max_iter: Stop after this many iterations, with the status ``"stopped"``.
+        tol: The gain in the objective that may be left. Zero never stops early.
+        accelerate: If false, each iteration on a mixture is one plain EM step.
+        rng: A seed or generator for a mixture's starts.
+        progress: Show a long fit's progress; by default only in a terminal or notebook.
+
+    Raises:
+        DataError: The data or an option breaks a requirement.
+        NoEstimateError: There is no maximum, not even on an edge.
+        ConvergenceError: The solver gave up.
+
+    >>> round(lk.fit(lk.Normal(mu=lk.Normal(0, 1), sigma=0.7), [2.0]).params["mu"], 3)
+    1.342
+    """
+    is_default = (
+        regularize is False
+        and accelerate is True
+        and start is n_starts is max_iter is tol is progress is None
+        and type(rng) is int
+        and not rng
+    )
+    options = (
+        DEFAULTS
+        if is_default
+        else Options(regularize, start, n_starts, max_iter, tol, accelerate, rng, progress).checked()
+    )
+    return _fit(model, Observations(x, data, weights, nan_policy), options)
+
+
+def _fit(model: Model, rows: Observations, options: Options) -> Fit:
+    if isinstance(model, Scalar):
+        return ScalarFit(model, rows, options)
+    if isinstance(model, Independent):
+        return ColumnsFit(model, rows, options, _fit)
+    return MixtureFit(fittable(model), rows, options)
+
+
+def fittable(model: Any) -> RowModel:
+    if isinstance(model, RowModel):
+        return model
+    if isinstance(model, type) and issubclass(model, Model):
+        raise DataError(f"model is the class {model.__name__}; call it, as in lk.{model.__name__}()")
+    raise DataError(f"model is {show(model)}, but it must be a model of rows such as lk.Normal()")
+
+
+def _mixture(model: Any, name: str) -> Mixture:
+    if not isinstance(model, Mixture):
+        raise DataError(f"{name} is {show(model)}, but it must be a Mixture")
+    return model
+
+
+def em_step(
+    model: Mixture,
+    x: Any,
+    current: Mixture,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    nan_policy: str = "raise",
+) -> tuple[Mixture, float]:
+    """One plain EM step for ``model`` from ``current``: the next distribution, and ``current``'s log-likelihood.
+
+    The components keep their order.
+
+    >>> current = lk.Mixture([lk.Normal(0, 1), lk.Normal(50, 1)], weights=[0.5, 0.5])
+    >>> lk.em_step(lk.Mixture(lk.Normal(), k=2), [1, 3, 51, 55], current)[0].components
+    (Normal(mu=2.0, sigma=1.0), Normal(mu=53.0, sigma=2.0))
+    """
+    rows = Observations(x, data, weights, nan_policy)
+    bound = Bound.of(_mixture(model, "model"), rows)
+    theta, loglik = bound.compiled.em_step(
+        bound.data, bound.theta_of(_mixture(current, "current"), "current", rows)
+    )
+    return bound.distribution(bound.layout.unpack(theta)), loglik
+
+
+def elbo(dist: Mixture, x: Any, responsibilities: Any) -> float:
+    """The bound that EM climbs: Σ r (ln weight + ln density − ln r).
+
+    It is at most ``dist.loglik(x)``, and equals it at ``dist.responsibilities(x)``.
+
+    >>> dist = lk.Mixture([lk.Normal(0, 1), lk.Normal(3, 1)], weights=[0.5, 0.5])
+    >>> lk.elbo(dist, [0, 3], [[0.5, 0.5], [0.5, 0.5]]) < dist.loglik([0, 3])
+    True
+    """
+    joint = _mixture(dist, "dist")._evaluate(x, "joint")
+    shares = as_numbers(responsibilities, "responsibilities").astype(float, copy=False)
+    if shares.shape != joint.shape:
+        raise DataError(
+            f"responsibilities has shape {shares.shape}, but it must be rows by components, {joint.shape}"
+        )
+    check_simplex(shares, "responsibilities")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.sum(shares * (joint - np.log(shares)), where=shares > 0))

@@ -1,0 +1,173 @@
+"""Likelihood grids."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .distributions.categorical import Categorical
+from .distributions.layout import Entry
+from .distributions.model import EMPTY, Model, is_free
+from .distributions.scalar import Scalar
+from .distributions.vector import check_simplex
+from .engines import scalar
+from .engines.mixture import Bound
+from .errors import DataError, check_size
+from .fitting import fit, fittable
+from .inputs.arrays import Array, as_numbers, show
+from .inputs.table import Observations
+from .results.grid import Axis, Grid
+
+#: The likelihood, prior, posterior density and mass, and one array of working space.
+_ARRAYS_PER_GRID = 5
+#: Automatic axes, by how many there are. Each spans a profile interval of about five standard errors.
+_AUTOMATIC_LENGTHS = (401, 121, 41, 17)
+_AUTOMATIC_LEVEL = 1 - 1e-6
+
+
+def grid(
+    model: Model,
+    x: Any,
+    axes: Mapping[str, Any] | None = None,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    nan_policy: str = "raise",
+) -> Grid:
+    """The likelihood at every combination of candidates, in memory that does not grow with cells × rows.
+
+    ``axes`` gives the candidates of each unknown parameter: a vector for a scalar, and one row for each candidate
+    of a vector. Left out, they are laid around the fit. The other arguments are those of ``fit``.
+
+    >>> flips = [1] * 7 + [0] * 3
+    >>> round(lk.grid(lk.Bernoulli(), flips, {"p": np.linspace(0.001, 0.999, 999)}).mle["p"], 9)
+    0.7
+    """
+    rows = Observations(x, data, weights, nan_policy)
+    if not (axes is None or isinstance(axes, Mapping)):
+        raise DataError(
+            f"axes is {show(axes)}, but it must map each unknown parameter's name to its candidates"
+        )
+    if not axes:
+        axes = _around_fit(
+            fittable(model) if not isinstance(model, Scalar) else model,
+            x,
+            data=data,
+            weights=weights,
+            nan_policy=nan_policy,
+        )
+    # Priors are evaluated along the axes, so the core never sees them.
+    if isinstance(model, Scalar):
+        bare, bound_rows = scalar.bind(_without_priors(model), rows)
+        entries = {
+            name: Entry(place, "scalar", 1, model._slots[name], name, bare, name)
+            for place, name in enumerate(bare._form.domains)
+            if is_free(bare._slots.get(name))
+        }
+        laid = _checked(axes, entries, model)
+        return Grid(
+            laid,
+            bare._compiled_model.grid(
+                bound_rows, [(entries[axis.name].offset, axis.values) for axis in laid]
+            ),
+        )
+    adapted = Bound.adapted(fittable(model), rows)[0]
+    bound = Bound.of(_without_priors(adapted), rows)
+    entries = {name: entry._replace(slot=adapted._slots[name]) for name, entry in bound.layout.free().items()}
+    laid = _checked(axes, entries, model)
+    places = [
+        [
+            list(range(copy.offset, copy.offset + copy.size))
+            for copy in map(bound.layout.entries.__getitem__, bound.layout.copies(axis.name))
+        ]
+        for axis in laid
+    ]
+    return Grid(
+        laid,
+        bound.compiled.grid(
+            bound.data,
+            [(own, np.ravel(entries[axis.name].packed(axis.values))) for own, axis in zip(places, laid)],
+        ),
+    )
+
+
+def _without_priors(model: Any) -> Any:
+    return model.without_priors() if any(isinstance(slot, Model) for slot in model._slots.values()) else model
+
+
+def _checked(axes: Mapping[str, Any], entries: dict[str, Entry], model: Model) -> list[Axis]:
+    if strangers := [name for name in axes if name not in entries]:
+        raise DataError(
+            f"axes names {strangers[0]!r}, but the unknown parameters of {model!r} are {list(entries)}"
+        )
+    if missing := [name for name in entries if name not in axes]:
+        raise DataError(
+            f"{missing[0]} has no axis, but every unknown parameter needs one; to hold it still, give it a value"
+        )
+    candidates = {name: as_numbers(values, f"axes[{name!r}]") for name, values in axes.items()}
+    check_size(
+        "the grid", [len(values) if values.ndim else 1 for values in candidates.values()], _ARRAYS_PER_GRID
+    )
+    return [
+        _axis(name, np.array(values, dtype=float, order="C", ndmin=1), entries[name])
+        for name, values in candidates.items()
+    ]
+
+
+def _axis(name: str, values: Array, entry: Entry) -> Axis:
+    argument = f"axes[{name!r}]"
+    if values.shape[1:] != entry.shape or not len(values):
+        raise DataError(
+            f"{argument} has shape {values.shape}, but it must hold one or more candidates of shape {entry.shape}"
+        )
+    if entry.leaf is None:
+        check_simplex(values, argument)
+    else:
+        entry.leaf._check_candidates(entry.own_name, values, argument)
+    ends = (
+        entry.leaf._form.domains[entry.own_name][:2]
+        if isinstance(entry.leaf, Scalar)
+        else (-math.inf, math.inf)
+    )
+    return Axis(name, values, entry.slot, ends)
+
+
+def _around_fit(model: Model, x: Any, **options: Any) -> dict[str, Array]:
+    """A discrete prior's own values, and otherwise a profile interval that holds nearly all the mass."""
+    free = {name: slot for name, slot in model._slots.items() if is_free(slot)}
+    if not free:
+        raise DataError(f"{model!r} has no unknown parameter to lay a grid over")
+    listed = {name: slot for name, slot in free.items() if getattr(slot, "_is_discrete", False)}
+    axes = {
+        name: slot._numbers()[0]
+        if isinstance(slot, Categorical)
+        else slot._lattice(slot.ppf(1e-12), slot.isf(1e-12), 0)
+        for name, slot in listed.items()
+    }
+    if len(listed) == len(free):
+        return axes
+    result = fit(model._with(dict.fromkeys(listed, EMPTY)), x, **options)
+    spanned = [name for name in result.names if name not in listed]
+    if len(spanned) > len(_AUTOMATIC_LENGTHS) or any(name not in result.params for name in spanned):
+        raise DataError(
+            f"axes are laid automatically only for up to {len(_AUTOMATIC_LENGTHS)} scalar parameters; give them yourself"
+        )
+    length = _AUTOMATIC_LENGTHS[len(spanned) - 1]
+    for name, element in zip(result.names, result._uncertainty.elements):
+        if name not in listed:
+            axes[name] = _span(result, name, element.ends, length)
+    return {name: axes[name] for name in (free if free.keys() == axes.keys() else axes)}
+
+
+def _span(result: Any, name: str, ends: tuple[float, float], length: int) -> Array:
+    """Candidates that crowd about the estimate if the interval is much wider than its core."""
+    (low, high), (near_low, near_high) = result.interval(name, _AUTOMATIC_LEVEL), result.interval(name, 0.68)
+    if high == math.inf and low > 0:
+        return np.geomspace(low, 1e3 * max(near_low, 1), length)
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise DataError(f"the data leave {name} unbounded, so no axis can be laid for it; give one yourself")
+    centre, core = (near_low + near_high) / 2, near_high - near_low
+    steps = np.linspace(np.arcsinh((low - centre) / core), np.arcsinh((high - centre) / core), length)
+    values = np.clip(centre + core * np.sinh(steps), low, high)
+    return np.asarray(values[(values > ends[0]) & (values < ends[1])])

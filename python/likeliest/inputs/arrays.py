@@ -1,0 +1,130 @@
+"""Numbers as users hold them, as arrays that the core reads in place."""
+
+import operator
+import reprlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import DataError
+from . import frames
+
+Array: TypeAlias = NDArray[Any]
+#: A float for scalar input and an array otherwise, as from a NumPy ufunc.
+Floats: TypeAlias = Any
+
+_FLOAT64 = np.dtype(np.float64)
+_READABLE = (_FLOAT64, np.dtype(np.float32), np.dtype(np.int64))
+
+
+def as_numbers(value: Any, name: str) -> Array:
+    """An aligned float64, float32 or int64 array, with NaN where a value is masked or null.
+
+    Data that already have such a form are not copied.
+    """
+    if type(value) is not np.ndarray:
+        value = unwrap(value, name)
+    if value.dtype is _FLOAT64 or value.dtype in _READABLE:
+        return value if value.flags.aligned else value.copy()  # type: ignore[no-any-return]
+    if value.dtype.kind in "biuf":
+        return np.asarray(value, np.float32 if value.dtype.kind == "f" and value.itemsize < 8 else np.float64)
+    if value.size == 0:
+        return np.empty(value.shape)
+    if value.dtype.kind == "O":
+        return _from_objects(value, name)
+    hint = "; convert times to numbers in a unit of your choice" if value.dtype.kind in "mM" else ""
+    raise DataError(
+        f"{position(name, (0,) * value.ndim)} is {show(value.flat[0])}, but it must be a real number{hint}"
+    )
+
+
+def unwrap(value: Any, name: str) -> Array:
+    """A plain NumPy array of any dtype."""
+    if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray and np.ma.is_masked(value):
+            filler, kind = (np.nan, np.float64) if value.dtype.kind in "biuf" else (None, object)
+            return np.asarray(np.ma.filled(value.astype(kind), np.array(filler)))
+        return np.asarray(value)
+    if not isinstance(value, list | tuple | int | float):
+        if frames.is_foreign(value):
+            return frames.numbers(value, name)
+        if hasattr(value, "detach"):
+            # NumPy has no bfloat16, and a tensor that tracks gradients refuses to convert.
+            value = value.detach()
+            value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise DataError(f"{name} cannot be read as a rectangular array: {error}") from None
+    # NumPy turns a list of numbers and text into text, which would hide the odd one out.
+    return (
+        np.array(value, dtype=object)
+        if array.dtype.kind == "U" and isinstance(value, list | tuple)
+        else array
+    )
+
+
+def is_missing(value: Any) -> bool:
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, float | np.floating) and bool(value != value)
+
+
+def _from_objects(values: Array, name: str) -> Array:
+    numbers = np.empty(values.shape)
+    for index, value in np.ndenumerate(values):
+        try:
+            if isinstance(value, str | bytes | complex | np.datetime64 | np.timedelta64):
+                raise TypeError
+            numbers[index] = np.nan if is_missing(value) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise DataError(
+                f"{position(name, index)} is {show(value)}, but it must be a real number"
+            ) from None
+    return numbers
+
+
+def as_vector(value: Any, name: str, hint: str = "") -> Array:
+    """One value for each row. A matrix with a single column counts as that column."""
+    array = as_numbers(value, name)
+    if array.ndim == 1:
+        return array
+    if array.ndim == 0 or array.shape[1:] == (1,):
+        return array.reshape(-1)
+    raise DataError(f"{name} has shape {array.shape}, but it must hold one value for each row{hint}")
+
+
+def show(value: Any) -> str:
+    return reprlib.repr(
+        value.item() if isinstance(value, np.generic) and value.dtype.kind not in "mM" else value
+    )
+
+
+def position(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def require(is_fine: Any, values: Any, name: str, requirement: str) -> None:
+    """Raise a ``DataError`` about the first of ``values`` that is not fine."""
+    if is_fine is True or np.all(is_fine):
+        return
+    index = tuple(int(i) for i in np.argwhere(~np.asarray(is_fine))[0])
+    value = np.broadcast_to(values, np.shape(is_fine))[index]
+    raise DataError(f"{position(name, index if np.ndim(values) else ())} is {show(value)}, but {requirement}")
+
+
+def whole_number(value: Any, name: str, least: int, most: int = 2**62) -> int:
+    try:
+        if least <= operator.index(value) <= most and not isinstance(value, bool):
+            return int(value)
+    except TypeError:
+        pass
+    span = f"of at least {least}" if most == 2**62 else f"from {least} to {most}"
+    raise DataError(f"{name} is {show(value)}, but it must be a whole number {span}")
+
+
+def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    raise DataError(f"{name} is {show(value)}, but it must be one of {', '.join(map(repr, choices))}")

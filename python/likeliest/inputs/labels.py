@@ -1,0 +1,85 @@
+"""Labels of any hashable kind, as codes."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import DataError
+from . import frames
+from .arrays import Array, is_missing, position, show, unwrap
+
+
+class Labelled(NamedTuple):
+    """Distinct values, and for each cell the index of its own."""
+
+    values: list[Any]
+    indices: Array
+
+    @classmethod
+    def of(cls, cells: Any, name: str) -> "Labelled":
+        if frames.is_foreign(cells):
+            columns = frames.columns(cells, name)
+            if columns is not None and len(columns) != 1:
+                raise DataError(f"{name} has {len(columns)} columns, but labels need one")
+            cells = frames.labels(cells if columns is None else next(iter(columns.values())), name)
+        if isinstance(cells, list | tuple) and not (cells and isinstance(cells[0], list)):
+            return cls._of_objects(cells, (len(cells),), name)
+        array = unwrap(cells, name)
+        if (
+            array.dtype.kind in "iu"
+            and array.size
+            and int(array.max()) - int(array.min()) < min(array.size, 127)
+        ):
+            first = array.min()
+            return cls(list(range(int(first), int(array.max()) + 1)), array - first)
+        if array.dtype.kind in "biuf":
+            values = np.unique(array)
+            return cls(values.tolist(), np.searchsorted(values, array))
+        return cls._of_objects(
+            list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist(), array.shape, name
+        )
+
+    @classmethod
+    def _of_objects(cls, cells: Any, shape: tuple[int, ...], name: str) -> "Labelled":
+        try:
+            index = {value: i for i, value in enumerate(dict.fromkeys(cells))}
+        except TypeError as error:
+            raise DataError(f"{name} holds a value that cannot be a label: {error}") from None
+        indices = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)).reshape(shape)
+        return cls([plain(value) for value in index], indices)
+
+    def seen(self, weights: Array | None) -> tuple[Hashable, ...]:
+        """The labels that occur in a row with weight, sorted."""
+        indices = self.indices.ravel() if weights is None else self.indices.ravel()[weights > 0]
+        counts = np.bincount(indices.astype(np.intp, copy=False), minlength=len(self.values))
+        return ordered(value for value, count in zip(self.values, counts) if count and not is_missing(value))
+
+    def codes(self, labels: tuple[Hashable, ...], unknown: float = -1.0) -> Array:
+        """Each cell's position in ``labels``; NaN if it is missing."""
+        known = {label: float(code) for code, label in enumerate(labels)}
+        table = np.array(
+            [np.nan if is_missing(value) else known.get(value, unknown) for value in self.values], float
+        )
+        return np.asarray(table[self.indices])
+
+    def known_codes(self, labels: tuple[Hashable, ...], name: str, weights: Array | None) -> Array:
+        codes = self.codes(labels)
+        strangers = (codes < 0) if weights is None else (codes < 0) & (weights > 0)
+        if strangers.any():
+            row = int(strangers.argmax())
+            value = show(self.values[self.indices[row]])
+            raise DataError(f"{position(name, (row,))} is {value}, but the labels are {show(labels)}")
+        return codes
+
+
+def plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+
+
+def ordered(labels: Iterable[Any]) -> tuple[Hashable, ...]:
+    labels = list(labels)
+    try:
+        return tuple(sorted(labels))
+    except TypeError:
+        return tuple(sorted(labels, key=lambda label: (type(label).__name__, repr(label))))

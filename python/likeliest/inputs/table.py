@@ -1,0 +1,172 @@
+"""Columns by name or position, from a frame, a mapping or a matrix."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from . import frames
+from .arrays import Array, as_vector, is_missing, one_of, show, unwrap
+from .censored import Censored
+from .labels import Labelled
+
+Keys = tuple[Hashable, ...]
+
+
+class Table:
+    """The columns of one argument. Each is converted when it is first asked for."""
+
+    def __init__(self, value: Any, name: str, as_column: bool = False) -> None:
+        self.name = name
+        #: The columns as one array, if that is how they came.
+        self.matrix: Array | None = None
+        self._numbers: dict[Hashable, tuple[Array, ...]] = {}
+        self._labels: dict[Hashable, Labelled] = {}
+        columns = None
+        if type(value) is not np.ndarray:
+            if isinstance(value, Mapping):
+                columns = dict(value)
+            elif frames.is_foreign(value):
+                columns = frames.columns(value, name)
+                as_column = columns is None
+        self.has_names = columns is not None
+        if columns is None and not (as_column or isinstance(value, Censored)):
+            value = unwrap(value, name)
+            if value.ndim > 2:
+                raise DataError(f"{name} has shape {value.shape}, but it must be rows by columns")
+            if value.ndim == 2:
+                self.matrix = value
+        self._columns = {0: value} if columns is None and self.matrix is None else columns
+        self._is_vector = columns is None and self.matrix is None
+        self.keys: Keys = tuple(range(value.shape[1]) if self._columns is None else self._columns)
+        if not self.keys:
+            raise DataError(f"{name} has no columns")
+
+    def select(self, keys: Keys, under: Keys | None = None) -> "Table":
+        """The given columns, renamed to ``under``."""
+        return Table({new: self.raw(key) for key, new in zip(keys, under or keys)}, self.name)
+
+    def count(self) -> int:
+        """The number of rows."""
+        raw = self.raw(self.keys[0])
+        return (
+            len(self.numbers(self.keys[0])[0])
+            if isinstance(raw, Censored)
+            else len(raw)
+            if hasattr(raw, "__len__") and getattr(raw, "ndim", 1)
+            else 1
+        )
+
+    def is_present(self, key: Hashable) -> Array:
+        """Which cells of a column are not missing."""
+        if key not in self._labels and (key in self._numbers or isinstance(self.raw(key), Censored)):
+            return ~np.isnan(self.numbers(key)[0])
+        values, indices = self.labels(key)
+        return np.asarray(~np.array([is_missing(value) for value in values], bool)[indices])
+
+    def label(self, key: Hashable) -> str:
+        """How messages refer to a column."""
+        return self.name if self._is_vector else f"{self.name}[{'' if self.matrix is None else ':, '}{key!r}]"
+
+    def raw(self, key: Hashable) -> Any:
+        if self._columns is None and isinstance(key, int) and 0 <= key < len(self.keys):
+            assert self.matrix is not None
+            return self.matrix[:, key]
+        if self._columns is not None and key in self._columns:
+            return self._columns[key]
+        if self.has_names and isinstance(key, int) and 0 <= key < len(self.keys):
+            return self.raw(self.keys[key])
+        from difflib import get_close_matches
+
+        near = get_close_matches(str(key), [str(known) for known in self.keys])
+        hint = (
+            f"did you mean {' or '.join(map(repr, near))}?" if near else f"its columns are {show(self.keys)}"
+        )
+        raise DataError(f"{self.name} has no column {key!r}; {hint}")
+
+    def numbers(self, key: Hashable) -> tuple[Array, ...]:
+        """The column's values, or its lower and upper bounds if it is censored."""
+        if key not in self._numbers:
+            raw = self.raw(key)
+            self._numbers[key] = (
+                raw.bounds(self.raw) if isinstance(raw, Censored) else (as_vector(raw, self.label(key)),)
+            )
+        return self._numbers[key]
+
+    def labels(self, key: Hashable) -> Labelled:
+        if key not in self._labels:
+            if isinstance(self.raw(key), Censored):
+                raise DataError(f"{self.label(key)} is censored, but labels cannot be")
+            values, indices = Labelled.of(self.raw(key), self.label(key))
+            if indices.ndim > 1 and indices.shape[1:] != (1,):
+                raise DataError(
+                    f"{self.label(key)} has shape {indices.shape}, but it must hold one label for each row{FLATTENING}"
+                )
+            self._labels[key] = Labelled(values, indices.reshape(-1))
+        return self._labels[key]
+
+
+FLATTENING = ". To model each column, use lk.Independent; to fit many samples at once, lk.fit_groups"
+
+
+class Observations:
+    """The arguments that say what is to be fitted, with column names looked up in ``data``."""
+
+    __slots__ = ("_data", "name", "omit_missing", "weights", "x")
+
+    def __init__(self, x: Any, data: Any, weights: Any, nan_policy: str) -> None:
+        self.omit_missing = (
+            nan_policy != "raise" and one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
+        )
+        self._data = None if data is None else Table(data, "data")
+        self.name = "x"
+        if type(x) is not np.ndarray:
+            x = self._look_up(x)
+        self.x: Any = x
+        self.weights = (
+            None
+            if weights is None
+            else as_vector(self.column(weights) if isinstance(weights, str) else weights, "weights")
+        )
+
+    def _look_up(self, x: Any) -> Any:
+        if isinstance(x, Censored):
+            return x.resolved(self.column)
+        if isinstance(x, str) or (self._data is not None and isinstance(x, int)):
+            self.name = f"data[{x!r}]"
+            return self.column(x)
+        if (
+            self._data is not None
+            and isinstance(x, list | tuple)
+            and x
+            and all(isinstance(key, str) for key in x)
+        ):
+            self.name = "data"
+            return {key: self.column(key) for key in x}
+        return x
+
+    def column(self, key: Hashable) -> Any:
+        if self._data is None:
+            raise DataError(f"{key!r} names a column, so data= must be given")
+        return self._data.raw(key)
+
+    def vector(self) -> tuple[Array, Array | None]:
+        """x as one column, with its upper bounds if it is censored."""
+        x = self.x
+        if type(x) is not np.ndarray:
+            if isinstance(x, Mapping) and len(x) == 1:
+                (x,) = x.values()
+            if isinstance(x, Censored):
+                return x.bounds(self.column)
+        return as_vector(x, self.name, FLATTENING), None
+
+    def part(self, x: Any, name: str) -> "Observations":
+        """Other columns of the same rows."""
+        part = Observations(x, None, self.weights, "omit" if self.omit_missing else "raise")
+        part._data, part.name = self._data, name
+        return part
+
+    def check_length(self, rows: int) -> None:
+        if self.weights is not None and len(self.weights) != rows:
+            raise DataError(f"weights has {len(self.weights)} values, but {self.name} has {rows} rows")

@@ -1,0 +1,289 @@
+"""An estimate and its uncertainty."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..distributions.model import Model, Values
+from ..errors import DataError, NoEstimateError
+from ..inputs.arrays import Array, one_of, show
+from ..inputs.table import Observations
+from . import conjugate
+from .intervals import Frame, Function, profile_end
+from .text import summarise
+from .uncertainty import Uncertainty
+
+
+class Outcome(NamedTuple):
+    status: str
+    loglik: float
+    logprior: float
+    weight: float
+
+
+def check_level(level: Any) -> float:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise DataError(f"level is {show(level)}, but it must lie strictly between 0 and 1")
+    return float(level)
+
+
+class Fit:
+    """What ``lk.fit`` returns. It refers to the data and does not copy them.
+
+    >>> fit = lk.fit(lk.Poisson(), [3, 5, 4, 4])
+    >>> fit.params, fit.stderr, fit.status
+    ({'rate': 4.0}, {'rate': 1.0}, 'converged')
+    """
+
+    #: The model that was fitted, with its columns and labels filled in.
+    model: Model
+    _rows: Observations
+    _options: Any
+
+    @property
+    def _outcome(self) -> Outcome:
+        raise NotImplementedError
+
+    @property
+    def _estimates(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @property
+    def _freedom(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        raise NotImplementedError
+
+    def _evaluate(self, values: Values) -> tuple[float, float]:
+        """The log-likelihood and the log-prior at other values of the estimated parameters."""
+        raise NotImplementedError
+
+    def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
+        """A scalar parameter's profile interval, if the core can find it."""
+        return None
+
+    def _distribution(self, values: Values) -> Any:
+        return self.model._with(values)
+
+    @property
+    def trace(self) -> Array:
+        """The objective, prior included, at the start and after each iteration."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def dist(self) -> Any:
+        """The fitted distribution."""
+        return self._distribution(self._estimates)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Every parameter by name, known ones included."""
+        return {
+            **self.model._slots,
+            **{
+                name: value if type(value) is float else np.array(value)
+                for name, value in self._estimates.items()
+            },
+        }
+
+    @property
+    def status(self) -> str:
+        """``"converged"``, ``"boundary"`` if a parameter is on an edge, or ``"stopped"`` if ``max_iter`` ran out."""
+        return self._outcome.status
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, without the prior."""
+        return self._outcome.loglik
+
+    @property
+    def logpost(self) -> float:
+        """The log-likelihood plus the log-prior."""
+        return self.loglik + self._outcome.logprior
+
+    @property
+    def n(self) -> float:
+        """The summed weight of the rows that count."""
+        return self._outcome.weight
+
+    @property
+    def n_iter(self) -> int:
+        """The iterations that led to the estimate: none for a closed form."""
+        return len(self.trace) - 1
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, 2 p − 2 loglik, for p free parameters."""
+        return 2 * self._freedom - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, p ln n − 2 loglik."""
+        return self._freedom * math.log(self.n) - 2 * self.loglik
+
+    @property
+    def names(self) -> list[str]:
+        """The estimated numbers in the order of ``cov``, such as ``"mu"`` or ``"0.mean[1]"``."""
+        return [element.label for element in self._uncertainty.elements]
+
+    @property
+    def stderr(self) -> dict[str, Any]:
+        """Standard errors from the observed information, prior included; NaN for a parameter on an edge."""
+        return self._uncertainty.spread(self._uncertainty.stderr, self._estimates)
+
+    @property
+    def cov(self) -> Array:
+        """The covariance of the estimates, in the order of ``names``."""
+        _, stderr, correlation = self._uncertainty
+        with np.errstate(over="ignore"):
+            return np.asarray(correlation * np.outer(stderr, stderr))
+
+    def _check_unchanged(self) -> None:
+        try:
+            loglik = self._evaluate(self._estimates)[0]
+        except DataError:
+            loglik = math.nan
+        if not (loglik == self.loglik or abs(loglik - self.loglik) <= 1e-10 * (abs(self.loglik) + self.n)):
+            raise DataError(
+                "the data have changed since the fit, and this needs them as they were; fit a copy if you reuse the buffer"
+            )
+
+    @property
+    def posterior(self) -> Any:
+        """The exact posterior of a conjugate pair."""
+        self._check_unchanged()
+        return conjugate.posterior(self.model, self._rows)
+
+    def interval(
+        self, target: str | Callable[[Any], Any], level: float = 0.95, method: str = "profile"
+    ) -> tuple[Any, Any]:
+        """``(low, high)`` for a parameter's name, or for a function of the distribution.
+
+        A profile interval holds the values that the data do not reject at ``level``, and may be lopsided or
+        endless. A Wald interval is the estimate plus or minus a multiple of its standard error.
+
+        >>> fit = lk.fit(lk.Exponential(), [2, 3, 7, 8])
+        >>> np.round(fit.interval(lambda d: d.ppf(0.5)), 2)
+        array([ 1.49, 11.17])
+        """
+        from statistics import NormalDist
+
+        multiple = -NormalDist().inv_cdf((1 - check_level(level)) / 2)
+        is_wald = one_of(method, "method", ("profile", "wald")) == "wald"
+        if not is_wald:
+            self._check_unchanged()
+            if not math.isfinite(self.logpost):
+                raise NoEstimateError(
+                    "the objective is infinite at this estimate, so it has no profile; give a prior, or pass regularize=True"
+                )
+        if callable(target):
+            values = self._estimates
+            at_best = np.asarray(target(self.dist), dtype=float)
+
+            def function_of(index: tuple[int, ...]) -> Function:
+                return lambda point: float(
+                    np.asarray(target(self._distribution(self._uncertainty.spread(point, values))))[index]
+                )
+
+            ends = [
+                self._interval_of(function_of(index), multiple, is_wald)
+                for index in np.ndindex(at_best.shape)
+            ]
+            return _paired(ends, at_best.shape)
+        if target in self.names:
+            return self._interval_at(self.names.index(target), multiple, is_wald)
+        if target not in self._estimates:
+            reason = "is known" if target in self.model._slots else "is not a parameter"
+            raise DataError(
+                f"{target!r} {reason}; the estimated parameters are {show(list(self._estimates))}"
+            )
+        places = {
+            index: place
+            for place, element in enumerate(self._uncertainty.elements)
+            for name, index in element.targets
+            if name == target
+        }
+        found = {place: self._interval_at(place, multiple, is_wald) for place in set(places.values())}
+        shape = np.shape(self._estimates[target])
+        return _paired(
+            [found[places[index]] if index in places else (0.0, 0.0) for index in np.ndindex(shape)], shape
+        )
+
+    def _interval_at(self, place: int, multiple: float, is_wald: bool) -> tuple[float, float]:
+        uncertainty = self._uncertainty
+        if is_wald:
+            value, reach = uncertainty.flatten(self._estimates)[place], multiple * uncertainty.stderr[place]
+            return float(value - reach), float(value + reach)
+        return self._profile(uncertainty.elements[place].targets[0][0], multiple**2 / 2) or self._interval_of(
+            lambda point: float(point[place]), multiple, False
+        )
+
+    def _interval_of(self, function: Function, multiple: float, is_wald: bool) -> tuple[float, float]:
+        uncertainty, values, drop = self._uncertainty, self._estimates, multiple**2 / 2
+        best = uncertainty.flatten(values)
+        if is_wald:
+            frame = Frame(uncertainty, best, [])
+            reach = multiple * float(np.linalg.norm(frame.slopes(function))) if frame.size else math.nan
+            return function(best) - reach, function(best) + reach
+
+        def fall(point: Array) -> float:
+            if any(not low <= value <= high for value, (*_, (low, high)) in zip(point, uncertainty.elements)):
+                return math.inf
+            objective = sum(self._evaluate(uncertainty.spread(point, values)))
+            return math.inf if math.isnan(objective) else self.logpost - objective
+
+        frame = Frame(uncertainty, best, self._edge_moves(best, drop))
+        return profile_end(frame, fall, function, drop, -1), profile_end(frame, fall, function, drop, 1)
+
+    def _edge_moves(self, best: Array, drop: float) -> list[tuple[int, Array]]:
+        """For each number without a standard error, a move away from its edge by about the interval's length."""
+        elements, stderr, _ = self._uncertainty
+        moves = []
+        for place in map(int, np.flatnonzero(np.isnan(stderr))):
+            (name, index), (low, high), move = (
+                elements[place].targets[0],
+                elements[place].ends,
+                np.zeros(len(best)),
+            )
+            if ends := self._profile(name, drop):
+                move[place] = 1 / ends[0] if best[place] == math.inf else max(ends - best[place], key=abs)
+            elif best[place] in (low, high):
+                move[place] = (
+                    1 / math.sqrt(self.n)
+                    if best[place] == math.inf
+                    else (1 if best[place] == low else -1) * min(drop / self.n, 0.5)
+                )
+                # The other entries of a probability vector make room for it.
+                siblings = [
+                    i
+                    for i, other in enumerate(elements)
+                    if index and other.targets[0][0] == name and i != place
+                ]
+                move[siblings] = -move[place] * (
+                    best[siblings] / (best[siblings].sum() or 1)
+                    if best[place] == low
+                    else 1 / max(len(siblings), 1)
+                )
+            else:
+                raise NoEstimateError(
+                    f"the data do not determine {elements[place].label}, so there is no interval; simplify the model or give a prior"
+                )
+            moves.append((place, move))
+        return moves
+
+    def summary(self) -> str:
+        """A readable table of the estimates, their standard errors and the criteria."""
+        return summarise(self)
+
+    def __repr__(self) -> str:
+        return f"<Fit of {self.model!r}: {self.status}, loglik {self.loglik:.6g}, n {self.n:g}>"
+
+
+def _paired(ends: list[tuple[float, float]], shape: tuple[int, ...]) -> tuple[Any, Any]:
+    low, high = np.transpose(ends)
+    return (low.reshape(shape), high.reshape(shape)) if shape else ends[0]

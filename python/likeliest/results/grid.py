@@ -1,0 +1,184 @@
+"""A likelihood on a grid, and the posterior that it implies."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..distributions.categorical import Categorical
+from ..distributions.model import Model, Slot
+from ..distributions.priors import log_mass_within
+from ..distributions.univariate import Univariate
+from ..errors import DataError, NoEstimateError
+from ..inputs.arrays import Array, require
+from ..logspace import logsumexp, softmax
+from .fit import check_level
+
+
+class Axis(NamedTuple):
+    """One parameter's candidates."""
+
+    name: str
+    values: Array
+    slot: Slot
+    ends: tuple[float, float]
+
+    @property
+    def has_widths(self) -> bool:
+        return (
+            self.values.ndim == 1
+            and len(self.values) > 1
+            and not (isinstance(self.slot, Univariate) and self.slot._is_discrete)
+        )
+
+    def log_prior(self) -> Array:
+        prior = self.slot
+        if not isinstance(prior, Model):
+            return np.zeros(len(self.values))
+        if self.values.ndim > 1:
+            return np.asarray(prior.logpdf(self.values)).reshape(len(self.values), -1).sum(axis=1)
+        assert isinstance(prior, Univariate)
+        candidates = self.values
+        if isinstance(prior, Categorical):
+            # An axis that was computed, or stored as float32, may miss its labels by rounding.
+            labels = prior._numbers()[0]
+            nearest = labels[np.searchsorted((labels[1:] + labels[:-1]) / 2, candidates)]
+            candidates = np.where(np.isclose(candidates, nearest, rtol=2e-7, atol=0), nearest, candidates)
+        return np.asarray(prior.logpdf(candidates) - log_mass_within(prior, *self.ends, self.name))
+
+    def edges(self) -> tuple[Array, Array]:
+        """The candidates' order, and the edges of their cells: halfway to each neighbour, and within the range."""
+        require(
+            np.isfinite(self.values),
+            self.values,
+            f"axes[{self.name!r}]",
+            "a cell needs a finite width to have a posterior mass",
+        )
+        order = np.argsort(self.values)
+        points, (low, high) = self.values[order], self.ends
+        if isinstance(self.slot, Univariate):
+            first, last = self.slot._prior_ends()
+            low, high = max(low, first), min(high, last)
+        halves = np.diff(points) / 2
+        return order, np.clip(
+            np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]], low, high
+        )
+
+    def log_widths(self) -> Array:
+        widths = np.ones(len(self.values))
+        if self.has_widths:
+            order, edges = self.edges()
+            widths[order] = np.diff(edges)
+        with np.errstate(divide="ignore"):
+            return np.log(widths)
+
+
+class Grid:
+    """What ``lk.grid`` returns. Its arrays have one axis for each parameter, in the order of ``axes``.
+
+    >>> g = lk.grid(lk.Bernoulli(), [1, 1, 0], {"p": [0.25, 0.5, 0.75]})
+    >>> g.mle, g.posterior.round(2)
+    ({'p': 0.75}, array([0.15, 0.4 , 0.45]))
+    """
+
+    def __init__(self, axes: list[Axis], loglik: Array) -> None:
+        self._axes = axes
+        #: The log-likelihood of each cell.
+        self.loglik = loglik
+
+    @property
+    def axes(self) -> dict[str, Array]:
+        """Each parameter's candidates."""
+        return {axis.name: axis.values for axis in self._axes}
+
+    def _spread(self, terms: list[Array]) -> Array:
+        return np.asarray(functools.reduce(np.add.outer, terms))
+
+    @functools.cached_property
+    def logprior(self) -> Array:
+        """The log-prior of each cell; zero along an axis that has none."""
+        with np.errstate(invalid="ignore"):
+            return self._spread([axis.log_prior() for axis in self._axes])
+
+    @functools.cached_property
+    def logpost(self) -> Array:
+        """``loglik + logprior``. An impossible cell stays impossible under an infinite prior."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.fmax(self.loglik + self.logprior, -np.inf))
+
+    def _best(self, scores: Array) -> dict[str, Any]:
+        cell = np.unravel_index(np.argmax(scores), scores.shape)
+        if scores[cell] == -np.inf:
+            raise NoEstimateError("every cell of the grid is impossible; widen or move the axes")
+        return {
+            axis.name: axis.values[i] if axis.values.ndim > 1 else float(axis.values[i])
+            for axis, i in zip(self._axes, cell)
+        }
+
+    @property
+    def mle(self) -> dict[str, Any]:
+        """The candidates with the highest likelihood."""
+        return self._best(self.loglik)
+
+    @property
+    def map(self) -> dict[str, Any]:
+        """The candidates with the highest posterior density."""
+        return self._best(self.logpost)
+
+    def _log_mass(self) -> Array:
+        best = self.map
+        if self.logpost.max() == np.inf:
+            raise NoEstimateError(
+                f"the posterior density is infinite at {best}, so that cell has no mass; move the axis off that point"
+            )
+        return np.asarray(self.logpost + self._spread([axis.log_widths() for axis in self._axes]))
+
+    @functools.cached_property
+    def posterior(self) -> Array:
+        """Each cell's share of the posterior mass. Cell widths count, and an axis with no prior has a flat one."""
+        return np.asarray(softmax(self._log_mass()))
+
+    @property
+    def log_evidence(self) -> float:
+        """The log of the marginal likelihood."""
+        for axis in self._axes:
+            if not isinstance(axis.slot, Model):
+                raise DataError(f"the evidence needs a prior on every axis, but {axis.name} has none")
+        # Candidates without widths share out their prior among themselves, unless it is already a mass.
+        listed = [
+            axis
+            for axis in self._axes
+            if not axis.has_widths and not (isinstance(axis.slot, Univariate) and axis.slot._is_discrete)
+        ]
+        return float(logsumexp(self._log_mass()) - sum(logsumexp(axis.log_prior()) for axis in listed))
+
+    def _position(self, name: str) -> int:
+        if name not in self.axes:
+            raise DataError(f"{name!r} has no axis; the axes are {list(self.axes)}")
+        return list(self.axes).index(name)
+
+    def marginal(self, name: str) -> Array:
+        """The posterior mass of each of one parameter's candidates."""
+        position = self._position(name)
+        return np.asarray(self.posterior.sum(axis=tuple(i for i in range(len(self._axes)) if i != position)))
+
+    @property
+    def mean(self) -> dict[str, Any]:
+        """The posterior mean of each parameter."""
+        means = {axis.name: np.tensordot(self.marginal(axis.name), axis.values, 1) for axis in self._axes}
+        return {name: mean if mean.ndim else float(mean) for name, mean in means.items()}
+
+    def interval(self, name: str, level: float = 0.95) -> tuple[Any, Any]:
+        """The central credible interval; entry by entry for a vector."""
+        axis, mass = self._axes[self._position(name)], self.marginal(name)
+        shares = [(1 - check_level(level)) / 2, (1 + level) / 2]
+        if axis.has_widths:
+            order, edges = axis.edges()
+            ends = np.interp(shares, np.r_[0, np.cumsum(mass[order])], edges)
+        else:
+            ends = np.quantile(axis.values, shares, axis=0, weights=mass, method="inverted_cdf")
+        low, high = ends if ends.ndim > 1 else ends.tolist()
+        return low, high
+
+    def __repr__(self) -> str:
+        return f"<Grid over {' × '.join(f'{axis.name} ({len(axis.values)})' for axis in self._axes)}>"

@@ -1,0 +1,91 @@
+//! NumPy arrays as the core's strided views, and new arrays for its results.
+
+use crate::call::{DataError, detached};
+use likeliest_core::data::{Axes, Buffer, Column, Table};
+use likeliest_core::error::Error;
+use numpy::{
+    Element, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+pub type Array<'py> = Bound<'py, PyUntypedArray>;
+pub type Output<'py> = Bound<'py, PyArrayDyn<f64>>;
+
+/// The smallest slice that holds every element, and the position of the first one in it.
+fn span<'a, T: Element>(array: &'a Array<'_>, axes: &Axes) -> (&'a [T], isize) {
+    if axes.iter().any(|axis| axis.0 == 0) {
+        return (&[], 0);
+    }
+    let reaches = || axes.iter().map(|&(len, stride)| (len as isize - 1) * stride);
+    let (before, after): (isize, isize) =
+        (reaches().filter(|&reach| reach < 0).sum(), reaches().filter(|&reach| reach > 0).sum());
+    // SAFETY: `view` has checked the element type and the alignment. The lowest and highest elements lie in one
+    // allocation, which the borrow of `array` keeps alive, and nothing is written through the slice. As with
+    // NumPy's own functions, the caller must not write to the array from another thread during a call.
+    let values = unsafe {
+        std::slice::from_raw_parts(
+            array.cast_unchecked::<PyArrayDyn<T>>().data().offset(before),
+            (after - before + 1) as usize,
+        )
+    };
+    (values, -before)
+}
+
+/// A view of an aligned, native float64, float32 or int64 array; `None` for any other.
+pub fn view<'a>(array: &'a Array<'_>) -> Option<Table<'a>> {
+    let dtype = array.dtype();
+    let size = dtype.itemsize() as isize;
+    if !(array.is_aligned() && matches!(size, 4 | 8)) || dtype.is_native_byteorder() == Some(false) {
+        return None;
+    }
+    let axes: Axes =
+        array.shape().iter().zip(array.strides()).map(|(&len, &stride)| (len, stride / size)).collect();
+    macro_rules! read_as {
+        ($variant:ident) => {{
+            let (values, origin) = span(array, &axes);
+            (Buffer::$variant(values), origin)
+        }};
+    }
+    let (buffer, origin) = match (dtype.kind(), size) {
+        (b'f', 8) => read_as!(F64),
+        (b'f', 4) => read_as!(F32),
+        (b'i', 8) => read_as!(I64),
+        _ => return None,
+    };
+    Some(Table { buffer, origin, axes })
+}
+
+pub fn table<'a>(array: &'a Array<'_>) -> PyResult<Table<'a>> {
+    view(array).ok_or_else(|| PyTypeError::new_err("expected an aligned float64, float32 or int64 array"))
+}
+
+/// A vector that must have `len` rows.
+pub fn column<'a>(array: &'a Array<'_>, len: usize) -> PyResult<Column<'a>> {
+    let column = table(array)?.columns().next().filter(|column| array.ndim() == 1 && column.len == len);
+    column.ok_or_else(|| {
+        DataError::new_err(format!("expected {len} rows, but an array has shape {:?}", array.shape()))
+    })
+}
+
+pub fn optional_column<'a>(array: &'a Option<Array<'_>>, len: usize) -> PyResult<Option<Column<'a>>> {
+    array.as_ref().map(|array| column(array, len)).transpose()
+}
+
+/// A new array that `fill` writes, without the GIL.
+pub fn filled<'py, T: Element + Send>(
+    py: Python<'py>,
+    shape: &[usize],
+    fill: impl FnOnce(&mut [T]) -> Result<(), Error> + Send,
+) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
+    if shape.iter().map(|&len| len as f64).product::<f64>() > 1e8 {
+        py.import("likeliest.errors")?.call_method1("check_size", ("the result", shape))?;
+    }
+    // SAFETY: the array is new, so nothing else refers to it. Its elements are numbers, for which any bits are
+    // valid, and every caller's `fill` writes all of them.
+    let array = unsafe { PyArrayDyn::<T>::new(py, shape, false) };
+    // SAFETY: as above.
+    let out = unsafe { array.as_slice_mut() }?;
+    detached(py, || fill(out))?;
+    Ok(array)
+}

@@ -1,0 +1,30 @@
+//! The extension module: arrays in, arrays out, the GIL released and errors mapped.
+
+mod arrays;
+mod call;
+mod kernel;
+mod logspace;
+mod mixture;
+mod runtime;
+mod scalar;
+
+#[pyo3::pymodule]
+mod _likeliest {
+    #[pymodule_export]
+    use super::kernel::{PyKernel, PyPrior};
+    #[pymodule_export]
+    use super::logspace::{elementary, logsumexp, logsumexp_all, softmax};
+    #[pymodule_export]
+    use super::mixture::{PyGroup, PyMixture};
+    #[pymodule_export]
+    use super::runtime::{cap_simd, get_num_threads, set_num_threads, simd_levels};
+    #[pymodule_export]
+    use super::scalar::{PyEstimate, PyModel};
+    use pyo3::prelude::*;
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        likeliest_core::parallel::set_poll_hook(super::call::check_signals);
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))
+    }
+}

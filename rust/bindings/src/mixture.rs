@@ -1,0 +1,291 @@
+//! Models of several columns or components.
+
+use crate::arrays::{Array, Output, filled, optional_column, table};
+use crate::call::{DataError, attached, detached};
+use crate::kernel::PyPrior;
+use crate::scalar::PyModel;
+use likeliest_core::error::Error;
+use likeliest_core::mixture::{
+    self, Categoricals, Composition, Compositionals, CovariancePrior, DirichletPrior, Gaussian, Gaussians,
+    Group, MeanPrior, Member, Mixture, Rows, Scalars, Settings, Shares, Slot, Structure,
+};
+use likeliest_core::solve::Options;
+use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+/// Whether a parameter is free, and its prior.
+type SlotOf<P> = (bool, Option<P>);
+/// A component's index, its offset in θ, and its slots.
+type MemberOf<T> = (usize, usize, T);
+
+fn slot<P, Q>((is_free, prior): SlotOf<P>, convert: impl FnOnce(P) -> Option<Q>) -> PyResult<Slot<Q>> {
+    let prior = prior.map(|prior| {
+        convert(prior).ok_or_else(|| DataError::new_err("a prior's matrix must be positive definite"))
+    });
+    Ok(if is_free { Slot::Free(prior.transpose()?) } else { Slot::Known })
+}
+
+fn members<T, U>(members: Vec<MemberOf<T>>, convert: impl Fn(T) -> PyResult<U>) -> PyResult<Vec<Member<U>>> {
+    members
+        .into_iter()
+        .map(|(component, offset, model)| Ok(Member { component, offset, model: convert(model)? }))
+        .collect()
+}
+
+fn simplex(alpha: SlotOf<Vec<f64>>) -> PyResult<Slot<DirichletPrior>> {
+    slot(alpha, |alpha| Some(DirichletPrior::new(alpha)))
+}
+
+#[pyclass(name = "Group", frozen)]
+pub struct PyGroup(Arc<dyn Group>);
+
+/// The mean's prior is a mean and a covariance; the covariance's is degrees of freedom and a scale.
+type GaussianSlots = (SlotOf<(Vec<f64>, Vec<f64>)>, SlotOf<(f64, Vec<f64>)>);
+
+#[pymethods]
+impl PyGroup {
+    #[staticmethod]
+    fn scalars(
+        columns: Vec<usize>,
+        models: Vec<MemberOf<PyRef<'_, PyModel>>>,
+        tied: Vec<bool>,
+        atoms: Vec<f64>,
+        has_rivals: bool,
+    ) -> PyResult<Self> {
+        let members = members(models, |model| Ok(model.0.clone()))?;
+        Ok(Self(Arc::new(Scalars {
+            column: columns[0],
+            upper: columns.get(1).copied(),
+            members,
+            tied,
+            atoms,
+            has_rivals,
+        })))
+    }
+
+    #[staticmethod]
+    fn gaussians(
+        columns: Vec<usize>,
+        models: Vec<MemberOf<GaussianSlots>>,
+        tied: [bool; 2],
+        structure: &str,
+    ) -> PyResult<Self> {
+        let structure = match structure {
+            "full" => Structure::Full,
+            "diag" => Structure::Diagonal,
+            _ => Structure::Spherical,
+        };
+        let members = members(models, |(mean, cov)| {
+            let mean = slot(mean, |(mean, cov)| MeanPrior::new(mean, cov).map(Arc::new))?;
+            Ok(Gaussian {
+                mean,
+                cov: slot(cov, |(df, scale)| {
+                    CovariancePrior::inverse_wishart(df, scale, columns.len(), structure).map(Arc::new)
+                })?,
+            })
+        })?;
+        Ok(Self(Arc::new(Gaussians { columns, structure, members, tied_mean: tied[0], tied_cov: tied[1] })))
+    }
+
+    #[staticmethod]
+    fn categoricals(
+        column: usize,
+        models: Vec<MemberOf<SlotOf<Vec<f64>>>>,
+        is_tied: bool,
+        len: usize,
+    ) -> PyResult<Self> {
+        Ok(Self(Arc::new(Categoricals {
+            column,
+            shares: Shares { members: members(models, simplex)?, len, is_tied },
+        })))
+    }
+
+    #[staticmethod]
+    fn multinomials(
+        columns: Vec<usize>,
+        models: Vec<MemberOf<SlotOf<Vec<f64>>>>,
+        is_tied: bool,
+    ) -> PyResult<Self> {
+        let shares = Shares { members: members(models, simplex)?, len: columns.len(), is_tied };
+        Ok(Self(Arc::new(Compositionals { columns, family: Composition::Multinomial(shares) })))
+    }
+
+    #[staticmethod]
+    fn dirichlets(
+        columns: Vec<usize>,
+        models: Vec<MemberOf<SlotOf<PyRef<'_, PyPrior>>>>,
+        is_tied: bool,
+    ) -> PyResult<Self> {
+        let members = members(models, |alpha| slot(alpha, |prior| Some(prior.0.clone())))?;
+        Ok(Self(Arc::new(Compositionals { columns, family: Composition::Dirichlet { members, is_tied } })))
+    }
+}
+
+/// Vectors or matrices whose columns are the model's, the weights, a function from a column's index to its name
+/// in messages, and whether NaN is left out.
+#[derive(FromPyObject)]
+struct Data<'py>(Vec<Array<'py>>, Option<Array<'py>>, Py<PyAny>, bool);
+
+#[pyclass(name = "Mixture", frozen)]
+pub struct PyMixture {
+    mixture: Mixture,
+    /// Whether weak priors, scaled to each call's rows, are added.
+    regularize: bool,
+}
+
+/// A function that views the data as rows. It needs no GIL.
+fn bound<'a>(data: &'a Data<'_>) -> PyResult<impl FnOnce() -> Rows<'a> + Send + use<'a>> {
+    let (tables, len) = (data.0.iter().map(table).collect::<PyResult<Vec<_>>>()?, data.0[0].shape()[0]);
+    let flat = if let [table] = &tables[..] { table.walk().as_column() } else { None };
+    let (weights, namer) = (optional_column(&data.1, len)?, &data.2);
+    Ok(move || {
+        let name =
+            Arc::new(move |column: usize| attached(|py| namer.call1(py, (column,))?.extract::<String>(py)));
+        Rows::new(tables.iter().flat_map(|table| table.columns()).collect(), weights, name).with_flat(flat)
+    })
+}
+
+impl PyMixture {
+    fn checked<'a, R>(
+        &'a self,
+        data: &'a Data<'_>,
+        work: impl FnOnce(&Mixture, &Rows) -> Result<R, Error> + Send + 'a,
+    ) -> PyResult<impl FnOnce() -> Result<R, Error> + Send + 'a> {
+        let (rows, omit_missing) = (bound(data)?, data.3);
+        let run = move || {
+            let (mixture, rows) = rows().checked(self.mixture.clone(), omit_missing)?;
+            work(&if self.regularize { mixture::regularized(&mixture, &rows) } else { mixture }, &rows)
+        };
+        Ok(move || self.mixture.confined(run))
+    }
+}
+
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+type Theta<'py> = PyReadonlyArray1<'py, f64>;
+/// The most iterations, the tolerance, the number of starts, whether to accelerate, and the seed.
+type SettingsOf = (Option<usize>, Option<f64>, Option<usize>, bool, u64);
+
+#[pymethods]
+impl PyMixture {
+    #[new]
+    fn new(
+        k: usize,
+        weights: SlotOf<Vec<f64>>,
+        groups: Vec<PyRef<'_, PyGroup>>,
+        template: Theta<'_>,
+        regularize: bool,
+    ) -> PyResult<Self> {
+        Ok(Self {
+            regularize,
+            mixture: Mixture {
+                k,
+                weights: simplex(weights)?,
+                groups: groups.iter().map(|group| group.0.clone()).collect(),
+                template: template.as_slice()?.to_vec(),
+            },
+        })
+    }
+
+    /// Returns θ, the trace, and the status, log-likelihood, log-prior and summed weight. `progress` hears the
+    /// objective about ten times a second.
+    #[allow(clippy::type_complexity)]
+    fn fit<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        start: Option<Vec<f64>>,
+        settings: SettingsOf,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Vector<'py>, Vector<'py>, (&'static str, f64, f64, f64))> {
+        let ((max_iter, tol, n_starts, accelerate, seed), last_report) =
+            (settings, Mutex::new(Instant::now()));
+        let report = |value: f64| {
+            if let (Some(progress), Ok(mut last)) = (&progress, last_report.lock())
+                && last.elapsed().as_millis() > 100
+            {
+                *last = Instant::now();
+                attached(|py| progress.call1(py, (value,)).map(drop));
+            }
+        };
+        let settings =
+            Settings { options: Options { max_iter, tol }, n_starts, accelerate, seed, report: &report };
+        let fit = |mixture: &Mixture, rows: &Rows| {
+            mixture::fit(mixture, rows, start, &settings)
+                .map(|fitted| (mixture.log_prior(&fitted.theta), rows.weight, fitted))
+        };
+        let (logprior, weight, fitted) = detached(py, self.checked(&data, fit)?)?;
+        Ok((
+            PyArray1::from_vec(py, fitted.theta),
+            PyArray1::from_vec(py, fitted.trace),
+            (fitted.status.name(), fitted.loglik, logprior, weight),
+        ))
+    }
+
+    fn em_step<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        theta: Theta<'py>,
+    ) -> PyResult<(Vector<'py>, f64)> {
+        let theta = theta.as_slice()?;
+        let (next, loglik) =
+            detached(py, self.checked(&data, |mixture, rows| mixture::em_step(mixture, rows, theta))?)?;
+        Ok((PyArray1::from_vec(py, next), loglik))
+    }
+
+    /// The log-likelihood and the log-prior.
+    fn evaluate(&self, py: Python<'_>, data: Data<'_>, theta: Theta<'_>) -> PyResult<(f64, f64)> {
+        let theta = theta.as_slice()?;
+        detached(
+            py,
+            self.checked(&data, |mixture, rows| Ok((mixture.loglik(rows, theta), mixture.log_prior(theta))))?,
+        )
+    }
+
+    fn covariance(&self, py: Python<'_>, data: Data<'_>, theta: Theta<'_>) -> PyResult<mixture::Covariance> {
+        let theta = theta.as_slice()?;
+        detached(py, self.checked(&data, |mixture, rows| mixture::covariance(mixture, rows, theta))?)
+    }
+
+    fn grid<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        axes: Vec<(Vec<Vec<usize>>, Theta<'py>)>,
+    ) -> PyResult<Output<'py>> {
+        let axes = axes
+            .iter()
+            .map(|(copies, values)| Ok((copies.clone(), values.as_slice()?)))
+            .collect::<PyResult<Vec<_>>>()?;
+        let (rows, omit_missing) = (bound(&data)?, data.3);
+        let shape: Vec<usize> = axes.iter().map(|(copies, values)| values.len() / copies[0].len()).collect();
+        filled(py, &shape, |out| {
+            self.mixture.confined(|| {
+                rows()
+                    .checked(self.mixture.clone(), omit_missing)
+                    .map(|(mixture, rows)| mixture::grid(&mixture, &rows, &axes, out))
+            })
+        })
+    }
+
+    /// For each row under the known parameters: "density", "component", "responsibilities" or "joint".
+    fn predict<'py>(&self, py: Python<'py>, data: Data<'py>, output: &str) -> PyResult<Output<'py>> {
+        let (rows, len) = (bound(&data)?, data.0[0].shape()[0]);
+        let (output, shape) = match output {
+            "density" => (mixture::Output::LogDensity, vec![len]),
+            "component" => (mixture::Output::Component, vec![len]),
+            "responsibilities" => (mixture::Output::Responsibilities, vec![len, self.mixture.k]),
+            _ => (mixture::Output::Joint, vec![len, self.mixture.k]),
+        };
+        filled(py, &shape, |out| {
+            let at = self
+                .mixture
+                .prepare(&self.mixture.template)
+                .ok_or_else(|| Error::Invalid("the distribution is degenerate".into()))?;
+            self.mixture.confined(|| self.mixture.write(&rows(), &at, output, out));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,27 @@
+//! Threads and instruction sets.
+
+use likeliest_core::parallel;
+use likeliest_core::simd::Level;
+use pyo3::prelude::*;
+
+#[pyfunction]
+pub fn get_num_threads() -> usize {
+    parallel::num_threads()
+}
+
+#[pyfunction]
+pub fn set_num_threads(count: usize) {
+    parallel::set_num_threads(count);
+}
+
+/// The level in use, and all that this CPU runs.
+#[pyfunction]
+pub fn simd_levels() -> (&'static str, Vec<&'static str>) {
+    (Level::current().name(), Level::available().map(Level::name).collect())
+}
+
+/// Returns whether `name` is a level.
+#[pyfunction]
+pub fn cap_simd(name: &str) -> bool {
+    Level::named(name).map(Level::cap).is_some()
+}

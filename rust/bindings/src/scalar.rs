@@ -1,0 +1,156 @@
+//! Fits, grids and profiles of one-dimensional models.
+
+use crate::arrays::{Array, Output, column, filled, optional_column};
+use crate::call::detached;
+use crate::kernel::{PyKernel, PyPrior};
+use likeliest_core::data::Source;
+use likeliest_core::error::Error;
+use likeliest_core::objective::{Likelihood, Model, Observed, Sample, Slot};
+use likeliest_core::solve::{self, Estimate, Options, Problem};
+use numpy::{PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+
+#[pyclass(name = "Model", frozen)]
+pub struct PyModel(pub Model<'static>);
+
+/// x, its upper bounds, the weights, x's name in messages, and whether NaN is left out.
+#[derive(FromPyObject)]
+struct Rows<'py>(Array<'py>, Option<Array<'py>>, Option<Array<'py>>, pyo3::pybacked::PyBackedStr, bool);
+
+/// Per-row values are copied, since a model outlives the call that builds it.
+fn source(value: &Bound<'_, PyAny>) -> PyResult<Source<'static>> {
+    match value.cast::<PyUntypedArray>() {
+        Ok(array) => Ok(Source::PerRow(column(array, array.len())?.to_vec().into())),
+        Err(_) => Ok(Source::Shared(value.extract()?)),
+    }
+}
+
+impl PyModel {
+    /// A function that checks the rows and binds the model to them. It needs no GIL.
+    fn binder<'a>(
+        &self,
+        rows: &'a Rows<'_>,
+    ) -> PyResult<impl FnOnce() -> Result<Sample<'a>, Error> + Send + use<'a>> {
+        let (len, model, name, omit_missing) = (rows.0.len(), self.0.clone(), &*rows.3, rows.4);
+        let (observed, weights) = (
+            Observed { x: column(&rows.0, len)?, upper: optional_column(&rows.1, len)? },
+            optional_column(&rows.2, len)?,
+        );
+        Ok(move || Sample::checked(model, observed, weights, name, omit_missing))
+    }
+}
+
+#[pymethods]
+impl PyModel {
+    /// A slot is None if it is empty, a prior, a number or an array.
+    #[new]
+    fn new(
+        kernel: &PyKernel,
+        slots: Vec<Bound<'_, PyAny>>,
+        window: Option<[Bound<'_, PyAny>; 2]>,
+    ) -> PyResult<Self> {
+        let slot = |slot: &Bound<'_, PyAny>| match slot.cast::<PyPrior>() {
+            Ok(prior) => Ok(Slot::Free(Some(prior.get().0.clone()))),
+            Err(_) if slot.is_none() => Ok(Slot::Free(None)),
+            Err(_) => source(slot).map(Slot::Known),
+        };
+        let window =
+            window.map(|[low, high]| PyResult::Ok(Box::new([source(&low)?, source(&high)?]))).transpose()?;
+        Ok(Self(Model {
+            kernel: kernel.0.clone(),
+            slots: slots.iter().map(slot).collect::<PyResult<_>>()?,
+            window,
+        }))
+    }
+
+    fn fit(
+        &self,
+        py: Python<'_>,
+        rows: Rows<'_>,
+        start: Option<Vec<f64>>,
+        max_iter: Option<usize>,
+        tol: Option<f64>,
+    ) -> PyResult<PyEstimate> {
+        let bind = self.binder(&rows)?;
+        detached(py, || solve::fit(&bind()?.condensed(), start.as_deref(), &Options { max_iter, tol }))
+            .map(PyEstimate)
+    }
+
+    fn regularized(&self, py: Python<'_>, rows: Rows<'_>) -> PyResult<Self> {
+        let bind = self.binder(&rows)?;
+        detached(py, || Ok(Self(self.0.with_priors_of(&solve::regularized(&bind()?.condensed(), &[])))))
+    }
+
+    /// The log-likelihood and the log-prior.
+    fn evaluate(&self, py: Python<'_>, rows: Rows<'_>, theta: Vec<f64>) -> PyResult<(f64, f64)> {
+        let bind = self.binder(&rows)?;
+        detached(py, || Ok((bind()?.condensed().value(&theta), self.0.log_prior(&theta))))
+    }
+
+    fn profile(
+        &self,
+        py: Python<'_>,
+        rows: Rows<'_>,
+        theta: Vec<f64>,
+        index: usize,
+        stderr: f64,
+        drop: f64,
+    ) -> PyResult<[f64; 2]> {
+        let bind = self.binder(&rows)?;
+        detached(py, || {
+            Ok(solve::profile_interval(
+                &Problem::of_sample(&bind()?.condensed()),
+                &theta,
+                index,
+                stderr,
+                drop,
+            ))
+        })
+    }
+
+    fn grid<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Rows<'py>,
+        axes: Vec<(usize, PyReadonlyArray1<'py, f64>)>,
+    ) -> PyResult<Output<'py>> {
+        let axes = axes
+            .iter()
+            .map(|(index, values)| Ok((*index, values.as_slice()?)))
+            .collect::<PyResult<Vec<_>>>()?;
+        let (bind, shape) = (self.binder(&rows)?, axes.iter().map(|axis| axis.1.len()).collect::<Vec<_>>());
+        filled(py, &shape, |out| bind().map(|sample| solve::grid(&sample.condensed(), &axes, out)))
+    }
+}
+
+#[pyclass(name = "Estimate", frozen)]
+pub struct PyEstimate(Estimate);
+
+#[pymethods]
+impl PyEstimate {
+    #[getter]
+    fn theta(&self) -> &[f64] {
+        &self.0.theta
+    }
+
+    /// The status, the log-likelihood, the log-prior and the summed weight.
+    #[getter]
+    fn outcome(&self) -> (&'static str, f64, f64, f64) {
+        (self.0.status.name(), self.0.loglik, self.0.logprior, self.0.weight)
+    }
+
+    #[getter]
+    fn trace(&self) -> &[f64] {
+        &self.0.trace
+    }
+
+    #[getter]
+    fn stderr(&self) -> &[f64] {
+        &self.0.stderr
+    }
+
+    #[getter]
+    fn correlation(&self) -> &[f64] {
+        &self.0.correlation
+    }
+}

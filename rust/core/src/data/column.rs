@@ -1,0 +1,219 @@
+//! One strided column of numbers.
+
+use super::BLOCK;
+use crate::parallel;
+use crate::simd::slices::weighted_sum;
+use crate::simd::{Lanes, with_lanes};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Writes the values from a start position into a slice.
+pub type Formula<'a> = &'a (dyn Fn(usize, &mut [f64]) + Sync);
+
+#[derive(Clone)]
+pub enum Buffer<'a> {
+    F64(&'a [f64]),
+    F32(&'a [f32]),
+    I64(&'a [i64]),
+    Owned(Arc<Vec<f64>>),
+    /// Computed on demand, with a stride of one.
+    Computed(Formula<'a>),
+}
+
+impl Buffer<'_> {
+    #[inline]
+    fn doubles(&self) -> Option<&[f64]> {
+        match self {
+            Self::F64(values) => Some(values),
+            Self::Owned(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    /// The `len` doubles from `origin`, if they are stored as such.
+    #[inline]
+    pub fn borrow(&self, origin: isize, len: usize) -> Option<&[f64]> {
+        self.doubles().map(|values| &values[origin as usize..][..len])
+    }
+
+    /// Fills `out` with the values at `origin`, `origin + stride`, …
+    #[inline]
+    pub fn gather(&self, origin: isize, stride: isize, out: &mut [f64]) {
+        match self {
+            Self::F64(values) => gather(values, origin, stride, out, |x| x),
+            Self::Owned(values) => gather(values, origin, stride, out, |x| x),
+            Self::F32(values) => gather(values, origin, stride, out, f64::from),
+            Self::I64(values) => gather(values, origin, stride, out, |x| x as f64),
+            Self::Computed(formula) => formula(origin as usize, out),
+        }
+    }
+}
+
+#[inline(always)]
+fn gather<T: Copy>(values: &[T], origin: isize, stride: isize, out: &mut [f64], widen: impl Fn(T) -> f64) {
+    let Some(steps) = out.len().checked_sub(1) else { return };
+    let last = (steps as isize).checked_mul(stride).and_then(|reach| reach.checked_add(origin));
+    assert!((origin as usize) < values.len() && last.is_some_and(|last| (last as usize) < values.len()));
+    if stride == 0 {
+        out.fill(widen(values[origin as usize]));
+    } else if stride == 1 && out.len() >= 32 {
+        with_lanes!(V => out.iter_mut().zip(&values[origin as usize..]).for_each(|(to, &x)| *to = widen(x)));
+    } else {
+        for (i, to) in out.iter_mut().enumerate() {
+            // SAFETY: the position lies between `origin` and `last`, which were both checked above.
+            *to = widen(unsafe { *values.get_unchecked((origin + i as isize * stride) as usize) });
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Column<'a> {
+    pub buffer: Buffer<'a>,
+    pub origin: isize,
+    pub stride: isize,
+    pub len: usize,
+}
+
+impl<'a> From<&'a [f64]> for Column<'a> {
+    fn from(values: &'a [f64]) -> Self {
+        Self { buffer: Buffer::F64(values), origin: 0, stride: 1, len: values.len() }
+    }
+}
+
+impl From<Vec<f64>> for Column<'_> {
+    fn from(values: Vec<f64>) -> Self {
+        Self { len: values.len(), buffer: Buffer::Owned(Arc::new(values)), origin: 0, stride: 1 }
+    }
+}
+
+impl<'a> Column<'a> {
+    pub fn computed(len: usize, formula: Formula<'a>) -> Self {
+        Self { buffer: Buffer::Computed(formula), origin: 0, stride: 1, len }
+    }
+
+    pub fn get(&self, row: usize) -> f64 {
+        let mut value = [0.0];
+        self.copy_to(row, &mut value);
+        value[0]
+    }
+
+    #[inline]
+    pub fn copy_to(&self, start: usize, out: &mut [f64]) {
+        self.buffer.gather(self.origin + start as isize * self.stride, self.stride, out);
+    }
+
+    /// The rows as doubles: in place where possible, and otherwise in `scratch`.
+    #[inline]
+    pub fn read<'b>(&'b self, rows: Range<usize>, scratch: &'b mut Vec<f64>) -> &'b [f64] {
+        if self.stride == 1
+            && let Some(values) = self.buffer.borrow(self.origin + rows.start as isize, rows.len())
+        {
+            return values;
+        }
+        scratch.resize(rows.len(), 0.0);
+        self.copy_to(rows.start, scratch);
+        scratch
+    }
+
+    pub fn sum(&self) -> f64 {
+        let sum = |rows| {
+            let mut scratch = Vec::new();
+            parallel::pieces(rows, 4 * BLOCK)
+                .map(|block| weighted_sum(self.read(block, &mut scratch), None))
+                .sum()
+        };
+        parallel::reduce(self.len, parallel::span(1, BLOCK), sum, |a: &mut f64, b| *a += b)
+    }
+
+    pub fn to_vec(&self) -> Vec<f64> {
+        let mut values = vec![0.0; self.len];
+        self.copy_to(0, &mut values);
+        values
+    }
+
+    pub fn take(&self, rows: &[usize]) -> Column<'static> {
+        rows.iter().map(|&row| self.get(row)).collect::<Vec<_>>().into()
+    }
+
+    /// The first row that passes `test`, and its value.
+    pub fn find(&self, test: impl Fn(usize, f64) -> bool) -> Option<(usize, f64)> {
+        (0..self.len).map(|row| (row, self.get(row))).find(|&(row, value)| test(row, value))
+    }
+}
+
+/// A quantity that is the same for all rows, or given row by row.
+#[derive(Clone)]
+pub enum Source<'a> {
+    Shared(f64),
+    PerRow(Column<'a>),
+}
+
+impl<'a> Source<'a> {
+    pub fn shared(&self) -> Option<f64> {
+        if let Self::Shared(value) = self { Some(*value) } else { None }
+    }
+
+    pub fn get(&self, row: usize) -> f64 {
+        match self {
+            Self::Shared(value) => *value,
+            Self::PerRow(column) => column.get(row),
+        }
+    }
+
+    #[inline]
+    pub fn read<'b>(&'b self, rows: Range<usize>, scratch: &'b mut Vec<f64>) -> Operand<'b> {
+        match self {
+            Self::Shared(value) => Operand::Shared(*value),
+            Self::PerRow(column) => Operand::Rows(column.read(rows, scratch)),
+        }
+    }
+
+    pub fn take(&self, rows: &[usize]) -> Source<'static> {
+        match self {
+            Self::Shared(value) => Source::Shared(*value),
+            Self::PerRow(column) => Source::PerRow(column.take(rows)),
+        }
+    }
+}
+
+/// One block of a `Source`.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<'a> {
+    Shared(f64),
+    Rows(&'a [f64]),
+}
+
+impl<'a> Operand<'a> {
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::Shared(_))
+    }
+
+    #[inline]
+    pub fn get(self, row: usize) -> f64 {
+        match self {
+            Self::Shared(value) => value,
+            Self::Rows(values) => values[row],
+        }
+    }
+
+    /// Lanes past the end repeat the first row, so that they hold a valid value.
+    #[inline(always)]
+    pub fn load<V: Lanes>(self, at: usize) -> V {
+        match self {
+            Self::Shared(value) => V::splat(value),
+            Self::Rows(values) => V::load_or(values, at, values[0]),
+        }
+    }
+
+    /// The listed rows, in `scratch`.
+    pub fn take<'b>(self, rows: &[u16], scratch: &'b mut Vec<f64>) -> Operand<'b> {
+        match self {
+            Self::Shared(value) => Operand::Shared(value),
+            Self::Rows(values) => {
+                scratch.clear();
+                scratch.extend(rows.iter().map(|&row| values[row as usize]));
+                Operand::Rows(scratch)
+            }
+        }
+    }
+}

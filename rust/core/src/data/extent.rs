@@ -1,0 +1,69 @@
+//! One pass that learns what validation needs to know about a column.
+
+use super::{BLOCK, Column};
+use crate::parallel;
+use crate::simd::slices::{total, unrolled};
+use crate::simd::{Lanes, Real, with_lanes};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// The smallest and largest values that are not NaN.
+    pub min: f64,
+    pub max: f64,
+    pub has_nan: bool,
+    /// Whether some finite value is not whole; only looked for on request.
+    pub has_fraction: bool,
+}
+
+impl Extent {
+    pub const EMPTY: Self =
+        Self { min: f64::INFINITY, max: f64::NEG_INFINITY, has_nan: false, has_fraction: false };
+
+    pub fn of(column: &Column, find_fractions: bool) -> Self {
+        let scan = |rows| {
+            let (mut extent, mut scratch) = (Self::EMPTY, Vec::new());
+            for block in parallel::pieces(rows, 4 * BLOCK) {
+                extent.merge(Self::of_slice(column.read(block, &mut scratch), find_fractions));
+            }
+            extent
+        };
+        parallel::reduce(column.len, parallel::span(1, BLOCK), scan, Self::merge)
+    }
+
+    pub fn of_slice(values: &[f64], find_fractions: bool) -> Self {
+        let Some(&first) = values.first() else { return Self::EMPTY };
+        with_lanes!(V => {
+            let (mut low, mut high) = ([V::splat(f64::INFINITY); 4], [V::splat(f64::NEG_INFINITY); 4]);
+            // A sum of magnitudes is NaN only if a term is.
+            let (mut size, mut fraction) = ([V::splat(0.0); 4], V::splat(0.0));
+            unrolled!(V, values.len(), 4, |at, way| {
+                let x = V::load_or(values, at, first);
+                (low[way], high[way], size[way]) = (x.min(low[way]), x.max(high[way]), size[way] + x.magnitude());
+            });
+            if find_fractions {
+                for at in (0..values.len()).step_by(V::WIDTH) {
+                    let x = V::load_or(values, at, 0.0);
+                    fraction = (x - x.floor()).max(fraction);
+                }
+            }
+            Self {
+                min: -(-low[0].min(low[1]).min(low[2].min(low[3]))).largest(),
+                max: high[0].max(high[1]).max(high[2].max(high[3])).largest(),
+                has_nan: total(size).is_nan(),
+                has_fraction: fraction.largest() > 0.0,
+            }
+        })
+    }
+
+    /// The span that censored rows are sure to reach, from the extents of their lower and upper bounds.
+    pub fn of_bounds(lows: Self, highs: Self) -> Self {
+        let has_nan = lows.has_nan || highs.has_nan;
+        Self { min: highs.min.min(lows.max), max: lows.max.max(highs.min), has_nan, has_fraction: false }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.has_nan |= other.has_nan;
+        self.has_fraction |= other.has_fraction;
+    }
+}

@@ -1,0 +1,18 @@
+//! Views of the caller's memory, read block by block as doubles.
+
+mod column;
+mod extent;
+mod order;
+mod summary;
+mod table;
+mod walk;
+
+pub use column::{Buffer, Column, Operand, Source};
+pub use extent::Extent;
+pub use order::{median, quantiles};
+pub use summary::{Statistic, Summary};
+pub use table::Table;
+pub use walk::{Axes, Walk};
+
+/// Rows per block: a few columns of this length stay in the first-level cache.
+pub const BLOCK: usize = 1024;

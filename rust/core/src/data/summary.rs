@@ -1,0 +1,240 @@
+//! Centred, weighted, mergeable sufficient statistics.
+//!
+//! A summary holds the mean of a statistic t(x) and the summed Bregman divergence of the rows from that mean.
+//! An exponential family's log-likelihood is its density at the mean, less a multiple of the divergence.
+
+use super::{BLOCK, Column, Extent};
+use crate::parallel;
+use crate::simd::slices::{total, unrolled};
+use crate::simd::{Lanes, Mask, Real, Scalar, with_lanes};
+use crate::special::log1pmx;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Statistic {
+    /// The mean alone.
+    Mean,
+    /// Squared deviations of x.
+    Squares,
+    /// Squared deviations of ln x.
+    LogSquares,
+    /// t / c − 1 − ln(t / c) for t = x.
+    Ratios,
+    /// The same for t = 1 / x.
+    InverseRatios,
+    /// The same for t = x and for t = 1 − x.
+    BothRatios,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Summary {
+    statistic: Statistic,
+    /// Squares are taken in this unit, so that they neither overflow nor underflow.
+    unit: f64,
+    pub weight: f64,
+    /// The mean of t(x).
+    pub centre: f64,
+    /// Σ w (t − centre): what rounding the centre left over.
+    excess: f64,
+    divergence: [f64; 2],
+}
+
+#[inline(always)]
+fn ratio_divergence<V: Lanes>(t: V, centre: f64, deviation: V) -> V {
+    let inverse = 1.0 / centre;
+    let ratio = t * inverse;
+    let gap = -log1pmx(ratio, deviation * inverse);
+    if ratio.below(1e-290).any() {
+        V::select(ratio.below(1e-290), -t.ln() + (centre.ln() - 1.0), gap)
+    } else {
+        gap
+    }
+}
+
+impl Summary {
+    /// The summary of no rows, for data that lie within `extent`.
+    pub fn empty(statistic: Statistic, extent: &Extent) -> Self {
+        let size = extent.min.abs().max(extent.max.abs());
+        let is_extreme =
+            statistic == Statistic::Squares && size.is_normal() && !(1e-100..1e100).contains(&size);
+        let unit = if is_extreme { size.log2().floor().exp2() } else { 1.0 };
+        Self { statistic, unit, weight: 0.0, centre: 0.0, excess: 0.0, divergence: [0.0; 2] }
+    }
+
+    /// This summary with the rows of a column added.
+    pub fn with_column(mut self, x: &Column, weights: Option<&Column>) -> Self {
+        let summarise = |rows| {
+            let (mut summary, mut x_scratch, mut weight_scratch) =
+                (Self { weight: 0.0, ..self }, Vec::new(), Vec::new());
+            for block in parallel::pieces(rows, 2 * BLOCK) {
+                let weights = weights.map(|weights| weights.read(block.clone(), &mut weight_scratch));
+                summary.add(x.read(block, &mut x_scratch), weights);
+            }
+            summary
+        };
+        let cost = if matches!(self.statistic, Statistic::Mean | Statistic::Squares) { 1 } else { 3 };
+        self.merge(parallel::reduce(x.len, parallel::span(cost, 2 * BLOCK), summarise, Self::merge));
+        self
+    }
+
+    /// Adds a block. A row with zero weight may hold anything.
+    pub fn add(&mut self, x: &[f64], weights: Option<&[f64]>) {
+        let mut transformed = Vec::new();
+        let block = with_lanes!(V => {
+            if matches!(self.statistic, Statistic::LogSquares | Statistic::InverseRatios) {
+                transformed.resize(x.len(), 0.0);
+                for at in (0..x.len()).step_by(V::WIDTH) {
+                    let x = V::load_or(x, at, 1.0);
+                    if self.statistic == Statistic::LogSquares { x.ln() } else { x.recip() }.store_at(&mut transformed, at);
+                }
+            }
+            let t = if transformed.is_empty() { x } else { &transformed };
+            match weights {
+                Some(weights) => self.of_block::<V>(t, Some(&weights[..t.len()])),
+                None => self.of_block::<V>(t, None),
+            }
+        });
+        self.merge(block);
+    }
+
+    #[inline(always)]
+    fn of_block<V: Lanes>(&self, t: &[f64], weights: Option<&[f64]>) -> Self {
+        /// The rows at `at` and their weights, with `fill` in place of absent rows.
+        #[inline(always)]
+        fn load<V: Lanes>(t: &[f64], weights: Option<&[f64]>, at: usize, fill: f64) -> (V, V) {
+            let Some(weights) = weights else { return (V::load_or(t, at, fill), V::splat(1.0)) };
+            let weight = V::load_or(weights, at, 0.0);
+            (V::load_or(t, at, fill).except(weight.equals(0.0), fill), weight)
+        }
+        let zeros = [V::splat(0.0); 4];
+        let (mut sums, mut totals) = (zeros, zeros);
+        unrolled!(V, t.len(), 4, |at, way| {
+            let (t, weight) = load::<V>(t, weights, at, 0.0);
+            (sums[way], totals[way]) = (t.mul_add(weight, sums[way]), totals[way] + weight);
+        });
+        let weight = if weights.is_some() { total(totals) } else { t.len() as f64 };
+        let centre = total(sums) / weight;
+        let (mut excess, mut first, mut second) = (zeros, zeros, zeros);
+        match self.statistic {
+            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => {
+                unrolled!(V, t.len(), 4, |at, way| {
+                    let (t, weight) = load::<V>(t, weights, at, centre);
+                    let (deviation, scaled) = (t - centre, (t - centre) * (1.0 / self.unit));
+                    excess[way] = deviation.mul_add(weight, excess[way]);
+                    first[way] = (scaled * weight).mul_add(scaled, first[way]);
+                })
+            }
+            _ => {
+                for at in (0..t.len()).step_by(V::WIDTH) {
+                    let (t, weight) = load::<V>(t, weights, at, centre);
+                    let [a, b] = self.divergences(t, centre);
+                    excess[0] = (t - centre).mul_add(weight, excess[0]);
+                    (first[0], second[0]) = (a.mul_add(weight, first[0]), b.mul_add(weight, second[0]));
+                }
+            }
+        }
+        let block = Self {
+            weight,
+            centre,
+            excess: total(excess),
+            divergence: [total(first), total(second)],
+            ..*self
+        };
+        block.centred_at(centre + block.excess / weight)
+    }
+
+    #[inline(always)]
+    fn divergences<V: Lanes>(&self, t: V, centre: f64) -> [V; 2] {
+        let (deviation, zero) = (t - centre, V::splat(0.0));
+        match self.statistic {
+            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => {
+                [(deviation / V::splat(self.unit)).square(), zero]
+            }
+            Statistic::Ratios | Statistic::InverseRatios => [ratio_divergence(t, centre, deviation), zero],
+            Statistic::BothRatios => {
+                [ratio_divergence(t, centre, deviation), ratio_divergence(-t + 1.0, 1.0 - centre, -deviation)]
+            }
+        }
+    }
+
+    /// The three-point identity: Σ D(t, new) = Σ D(t, old) + W D(old, new) + excess · (φ′(old) − φ′(new)).
+    fn centred_at(mut self, new: f64) -> Self {
+        let (old, shift) = (self.centre, self.centre - new);
+        if shift == 0.0 {
+            return self;
+        }
+        let cross = match self.statistic {
+            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => {
+                [2.0 * (self.excess / self.unit) * (shift / self.unit), 0.0]
+            }
+            _ => [(self.excess / old) * (shift / new), (self.excess / (1.0 - old)) * (shift / (1.0 - new))],
+        };
+        let moved = self.divergences(Scalar::splat(old), new);
+        for side in 0..1 + usize::from(self.statistic == Statistic::BothRatios) {
+            let added = self.divergence[side] + self.weight * moved[side].first();
+            // For identical rows the terms cancel, and what is left is rounding.
+            self.divergence[side] =
+                if added + cross[side] < 1e-13 * added { 0.0 } else { added + cross[side] };
+        }
+        Self { centre: new, excess: self.excess + self.weight * shift, ..self }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if !(other.weight > 0.0) {
+            return;
+        }
+        if self.weight == 0.0 {
+            return *self = other;
+        }
+        let weight = self.weight + other.weight;
+        let (heavy, light) = if self.weight < other.weight { (other, *self) } else { (*self, other) };
+        let pull =
+            (light.centre - heavy.centre) * (light.weight / weight) + (light.excess + heavy.excess) / weight;
+        let [a, b] = [heavy, light].map(|part| part.centred_at(heavy.centre + pull));
+        let divergence = [a.divergence[0] + b.divergence[0], a.divergence[1] + b.divergence[1]];
+        *self = Self { weight, excess: a.excess + b.excess, divergence, ..a };
+    }
+
+    /// The x whose statistic is the centre.
+    pub fn point(&self) -> f64 {
+        match self.statistic {
+            Statistic::LogSquares => self.centre.exp(),
+            Statistic::InverseRatios => 1.0 / self.centre,
+            _ => self.centre,
+        }
+    }
+
+    /// The standard deviation for squares, and otherwise the mean divergences.
+    pub fn spread(&self) -> [f64; 2] {
+        let mean = self.divergence.map(|sum| sum / self.weight);
+        match self.statistic {
+            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => [mean[0].sqrt() * self.unit, 0.0],
+            _ => mean,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summarise(statistic: Statistic, x: Vec<f64>) -> Summary {
+        Summary::empty(statistic, &Extent::of_slice(&x, false)).with_column(&x.into(), None)
+    }
+
+    #[test]
+    fn offsets_and_units_leave_the_spread_alone() {
+        for (offset, unit) in [(0.0, 1.0), (1e15, 1.0), (0.0, 1e-250), (0.0, 1e250)] {
+            let x = (0..9999).map(|i| offset + unit * f64::from(i / 3333)).collect();
+            let sd = summarise(Statistic::Squares, x).spread()[0] / unit;
+            assert!((sd - (2.0_f64 / 3.0).sqrt()).abs() < 1e-13, "{offset} {unit}: {sd}");
+        }
+    }
+
+    #[test]
+    fn identical_rows_have_no_spread() {
+        for statistic in [Statistic::Squares, Statistic::Ratios, Statistic::BothRatios] {
+            let summary = summarise(statistic, vec![0.1; 7001]);
+            assert_eq!((summary.centre, summary.spread()), (0.1, [0.0; 2]));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Gamma: f(x) = rateᵃ xᵃ⁻¹ exp(−rate · x) / Γ(a), in a saddle-point form that holds for any shape a.
+
+use super::prelude::*;
+use crate::simd::{Jet, Scalar};
+
+pub enum Gamma {
+    ByRate,
+    ByScale,
+    ByMean,
+}
+
+impl Gamma {
+    pub fn by(variant: &str) -> Self {
+        match variant {
+            "scale" => Self::ByScale,
+            "mean" => Self::ByMean,
+            _ => Self::ByRate,
+        }
+    }
+}
+
+pub struct Prepared<T> {
+    pub shape: T,
+    rate: T,
+    /// ln(aᵃ e⁻ᵃ / Γ(a)).
+    peak: T,
+    /// ln(rateᵃ / Γ(a)).
+    log_norm: T,
+}
+
+impl Family<2> for Gamma {
+    const NAME: &'static str = "Gamma";
+    const SUPPORT: Support = Support::Positive;
+    const STATISTIC: Option<Statistic> = Some(Statistic::Ratios);
+    type Prepared<T: Real> = Prepared<T>;
+
+    fn params(&self) -> Vec<(&'static str, Kind)> {
+        let second = match self {
+            Self::ByRate => ("rate", Kind::Rate),
+            Self::ByScale => ("scale", Kind::Scale),
+            Self::ByMean => ("mean", Kind::Scale),
+        };
+        vec![("shape", Kind::Shape), second]
+    }
+
+    #[inline(always)]
+    fn prepare<T: Real>(&self, [shape, given, _]: [T; 3]) -> Self::Prepared<T> {
+        let rate = match self {
+            Self::ByRate => given,
+            Self::ByScale => given.recip(),
+            Self::ByMean => shape / given,
+        };
+        let log_shape = shape.ln();
+        let peak = log_shape * 0.5 - stirling_error(shape.recip()) - HALF_LN_TAU;
+        Prepared { shape, rate, peak, log_norm: shape * (rate.ln() - log_shape + 1.0) + peak }
+    }
+
+    #[inline(always)]
+    fn log_density<X: Real, T: Over<X>>(p: &Self::Prepared<T>, x: X) -> T {
+        let (z, log) = (p.rate * x, x.ln());
+        let term = deviance::<T, T>(p.shape, z) + p.peak - log;
+        if !z.below(1e-290).any() {
+            return term;
+        }
+        T::select(z.below(1e-290), times_log(p.shape - 1.0, T::lift(log)) + p.log_norm - z, term)
+    }
+
+    #[inline(always)]
+    fn log_tail<V: Lanes, T: Over<V>>(p: &Self::Prepared<T>, x: V, upper: bool) -> T {
+        log_gamma_tail(p.shape, p.rate * x, Self::log_density(p, x) + x.ln(), upper)
+    }
+
+    #[inline(always)]
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, [gap, _]: [f64; 2]) -> T {
+        (p.shape - 1.0) * gap
+    }
+
+    fn starts(&self, data: &Glance, known: &Known) -> Starts {
+        let summary = data.summary(Statistic::Ratios);
+        let (mean, shape) = (summary.centre, known[0].unwrap_or_else(|| shape_for(summary.spread()[0])));
+        let second = match self {
+            Self::ByRate => shape / mean,
+            Self::ByScale => mean / shape,
+            Self::ByMean => mean,
+        };
+        Starts { exact: known[1].is_none(), ..Starts::near(&[shape, second]) }
+    }
+}
+
+/// Solves ln a − ψ(a) = gap. In v = 1 / a that is v / 2 + v² δ′(v) = gap, which is nearly linear.
+pub fn shape_for(gap: f64) -> f64 {
+    // Minka (2002) gives a start within 1.5%.
+    let mut v = 12.0 * gap / (3.0 - gap + ((gap - 3.0) * (gap - 3.0) + 24.0 * gap).sqrt());
+    for _ in 0..8 {
+        let error = stirling_error(Jet::variable(Scalar::splat(v)));
+        let (first, second) = (error.gradient[0].first(), error.hessian[0][0].first());
+        let step = (0.5 * v + v * v * first - gap) / (0.5 + 2.0 * v * first + v * v * second);
+        v -= step;
+        if !(step.abs() > 1e-7 * v) {
+            break;
+        }
+    }
+    1.0 / v
+}

@@ -1,0 +1,42 @@
+//! Gumbel, for maxima: F(x) = exp(−exp(−z)).
+
+use super::prelude::*;
+
+pub struct Gumbel;
+
+impl Family<2> for Gumbel {
+    const NAME: &'static str = "Gumbel";
+    const SUPPORT: Support = Support::Real;
+    type Prepared<T: Real> = Standard<T>;
+
+    fn params(&self) -> Vec<(&'static str, Kind)> {
+        vec![("loc", Kind::Location), ("scale", Kind::Scale)]
+    }
+
+    #[inline(always)]
+    fn prepare<T: Real>(&self, [loc, scale, _]: [T; 3]) -> Self::Prepared<T> {
+        Standard::new(loc, scale)
+    }
+
+    #[inline(always)]
+    fn log_density<X: Real, T: Over<X>>(p: &Self::Prepared<T>, x: X) -> T {
+        let z = p.z(x);
+        -(z + (-z).exp() + p.log_scale).except(z.below(-1e300), f64::INFINITY)
+    }
+
+    #[inline(always)]
+    fn log_tail<V: Lanes, T: Over<V>>(p: &Self::Prepared<T>, x: V, upper: bool) -> T {
+        from_log_hazard(-p.z(x), upper)
+    }
+
+    fn starts(&self, data: &Glance, _known: &Known) -> Starts {
+        Starts::near(&by_moments(data))
+    }
+}
+
+/// The moment estimate, widened so that no low outlier dominates through its doubly exponential term.
+pub fn by_moments(data: &Glance) -> [f64; 2] {
+    let (mean, sd) = data.moments();
+    let scale = (0.78 * sd).max((mean - data.extent.min) / (data.x.len as f64 + 20.0).ln());
+    [mean - 0.5772 * scale, scale]
+}

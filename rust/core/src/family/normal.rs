@@ -1,0 +1,58 @@
+//! Normal: f(x) = exp(−z² / 2) / (σ √(2π)) with z = (x − μ) / σ.
+
+use super::prelude::*;
+
+pub struct Normal {
+    pub by_variance: bool,
+}
+
+impl Family<2> for Normal {
+    const NAME: &'static str = "Normal";
+    const SUPPORT: Support = Support::Real;
+    const STATISTIC: Option<Statistic> = Some(Statistic::Squares);
+    type Prepared<T: Real> = Standard<T>;
+
+    fn params(&self) -> Vec<(&'static str, Kind)> {
+        vec![
+            ("mu", Kind::Location),
+            if self.by_variance { ("var", Kind::Variance) } else { ("sigma", Kind::Deviation) },
+        ]
+    }
+
+    #[inline(always)]
+    fn prepare<T: Real>(&self, [mu, width, _]: [T; 3]) -> Self::Prepared<T> {
+        Standard::new(mu, if self.by_variance { width.sqrt() } else { width })
+    }
+
+    #[inline(always)]
+    fn log_density<X: Real, T: Over<X>>(p: &Self::Prepared<T>, x: X) -> T {
+        let term = p.z(x).square().mul_add(T::splat(-0.5), -p.log_scale - HALF_LN_TAU);
+        let point_mass = p.inverse_scale.equals(f64::INFINITY);
+        if !point_mass.any() {
+            return term;
+        }
+        term.except(point_mass, NEVER).except(point_mass & x.value().eq(p.loc.value()), f64::INFINITY)
+    }
+
+    #[inline(always)]
+    fn log_tail<V: Lanes, T: Over<V>>(p: &Self::Prepared<T>, x: V, upper: bool) -> T {
+        let z = p.z(x).except(p.inverse_scale.equals(f64::INFINITY) & x.eq(p.loc.value()), f64::INFINITY);
+        log_normal_sf(if upper { z } else { -z })
+    }
+
+    #[inline(always)]
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, [sd, _]: [f64; 2]) -> T {
+        if sd == 0.0 { T::splat(0.0) } else { (p.inverse_scale * sd).square() * 0.5 }
+    }
+
+    fn starts(&self, data: &Glance, known: &Known) -> Starts {
+        let [mu, sigma] = estimate(data.summary(Statistic::Squares), known);
+        Starts::exact(&[mu, if self.by_variance { sigma * sigma } else { sigma }])
+    }
+}
+
+/// The mean, and the root mean square deviation from it or from the known mean.
+pub fn estimate(summary: crate::data::Summary, known: &Known) -> [f64; 2] {
+    let mu = known[0].unwrap_or(summary.centre);
+    [mu, summary.spread()[0].hypot(summary.centre - mu)]
+}

@@ -1,0 +1,144 @@
+//! Dense symmetric matrices, square and row-major.
+
+use crate::simd::slices::dot;
+use crate::simd::with_lanes;
+
+#[inline]
+fn inner(a: &[f64], b: &[f64]) -> f64 {
+    if a.len() < 24 { a.iter().zip(b).map(|(x, y)| x * y).sum() } else { with_lanes!(V => dot::<V>(a, b)) }
+}
+
+/// Overwrites the lower triangle with L, where L Lᵀ = A. Fails if a pivot is at most `least` times its diagonal
+/// entry: a test of rank that does not depend on units.
+pub fn cholesky(a: &mut [f64], size: usize, least: f64) -> bool {
+    for i in 0..size {
+        let (above, row) = a.split_at_mut(i * size);
+        for j in 0..i {
+            row[j] = (row[j] - inner(&row[..j], &above[j * size..][..j])) / above[j * size + j];
+        }
+        let pivot = row[i] - inner(&row[..i], &row[..i]);
+        if !(pivot > least * row[i].abs() && pivot.is_finite()) {
+            return false;
+        }
+        row[i] = pivot.sqrt();
+    }
+    true
+}
+
+/// Overwrites `b` with A⁻¹ b, given A's Cholesky factor.
+pub fn solve(factor: &[f64], b: &mut [f64]) {
+    let size = b.len();
+    for i in 0..size {
+        b[i] = (b[i] - inner(&factor[i * size..][..i], &b[..i])) / factor[i * size + i];
+    }
+    for i in (0..size).rev() {
+        b[i] /= factor[i * size + i];
+        let (head, solved) = b.split_at_mut(i);
+        head.iter_mut().zip(&factor[i * size..]).for_each(|(entry, l)| *entry -= l * solved[0]);
+    }
+}
+
+/// Writes L⁻ᵀ, which is upper triangular, given the Cholesky factor L.
+pub fn invert_factor(factor: &[f64], size: usize, out: &mut [f64]) {
+    for (j, row) in out.chunks_exact_mut(size.max(1)).enumerate() {
+        row[..j].fill(0.0);
+        row[j] = 1.0 / factor[j * size + j];
+        for i in j + 1..size {
+            row[i] = -inner(&factor[i * size + j..i * size + i], &row[j..i]) / factor[i * size + i];
+        }
+    }
+}
+
+/// Writes U Uᵀ for an upper-triangular U. For U = L⁻ᵀ that is A⁻¹.
+pub fn times_transpose(upper: &[f64], size: usize, out: &mut [f64]) {
+    for i in 0..size {
+        for j in 0..=i {
+            let entry = inner(&upper[i * size + i..(i + 1) * size], &upper[j * size + i..(j + 1) * size]);
+            (out[i * size + j], out[j * size + i]) = (entry, entry);
+        }
+    }
+}
+
+/// Overwrites a positive-definite matrix with its inverse, and returns the log-determinant it had.
+pub fn invert(a: &mut [f64], size: usize, least: f64) -> Option<f64> {
+    if !cholesky(a, size, least) {
+        return None;
+    }
+    let log_determinant = (0..size).map(|i| 2.0 * a[i * size + i].ln()).sum();
+    let mut upper: smallvec::SmallVec<[f64; 16]> = smallvec::smallvec![0.0; size * size];
+    invert_factor(a, size, &mut upper);
+    times_transpose(&upper, size, a);
+    Some(log_determinant)
+}
+
+/// `out = A b`.
+pub fn apply(a: &[f64], b: &[f64], out: &mut [f64]) {
+    out.iter_mut().zip(a.chunks_exact(b.len())).for_each(|(entry, row)| *entry = inner(row, b));
+}
+
+/// Writes A B A, for symmetric A and B.
+pub fn sandwich(a: &[f64], b: &[f64], size: usize, out: &mut [f64]) {
+    let mut half: smallvec::SmallVec<[f64; 16]> = smallvec::smallvec![0.0; size];
+    for (row, a_row) in out.chunks_exact_mut(size).zip(a.chunks_exact(size)) {
+        apply(b, a_row, &mut half);
+        apply(a, &half, row);
+    }
+}
+
+/// Jacobi's method, for small matrices. Leaves the eigenvalues on the diagonal of `a`, and the eigenvectors in
+/// the rows of `vectors`.
+pub fn eigen(a: &mut [f64], size: usize, vectors: &mut [f64]) {
+    vectors.fill(0.0);
+    (0..size).for_each(|i| vectors[i * size + i] = 1.0);
+    for _sweep in 0..30 {
+        let mut rotated = false;
+        for (p, q) in (0..size).flat_map(|p| (0..p).map(move |q| (p, q))) {
+            let (first, second, off) = (a[p * size + p], a[q * size + q], a[p * size + q]);
+            if !(off.abs() > 1e-10 * first.abs().sqrt() * second.abs().sqrt()) {
+                continue;
+            }
+            rotated = true;
+            let cotangent = (second - first) / (2.0 * off);
+            let tangent = cotangent.signum() / (cotangent.abs() + (cotangent * cotangent + 1.0).sqrt());
+            let cos = 1.0 / (tangent * tangent + 1.0).sqrt();
+            let rotate = |m: &mut [f64], i: usize, j: usize| {
+                (m[i], m[j]) = (cos * (m[i] - tangent * m[j]), cos * (m[j] + tangent * m[i]))
+            };
+            (0..size).for_each(|k| rotate(a, k * size + p, k * size + q));
+            (0..size).for_each(|k| rotate(a, p * size + k, q * size + k));
+            (0..size).for_each(|k| rotate(vectors, p * size + k, q * size + k));
+            (a[p * size + q], a[q * size + p]) = (0.0, 0.0);
+        }
+        if !rotated {
+            break;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The second-difference matrix: its determinant is 4 and its eigenvalues are 2 and 2 ± √2.
+    const A: [f64; 9] = [2.0, -1.0, 0.0, -1.0, 2.0, -1.0, 0.0, -1.0, 2.0];
+
+    #[test]
+    fn inverts() {
+        let mut a = A;
+        assert!((invert(&mut a, 3, 0.0).unwrap() - 4f64.ln()).abs() < 1e-14);
+        let want = [0.75, 0.5, 0.25, 0.5, 1.0, 0.5, 0.25, 0.5, 0.75];
+        assert!(a.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-14));
+    }
+
+    #[test]
+    fn finds_eigenvalues() {
+        let (mut a, mut vectors) = (A, [0.0; 9]);
+        eigen(&mut a, 3, &mut vectors);
+        let mut values = [a[0], a[4], a[8]];
+        values.sort_by(f64::total_cmp);
+        let root = 2f64.sqrt();
+        assert!(
+            values.iter().zip([2.0 - root, 2.0, 2.0 + root]).all(|(got, want)| (got - want).abs() < 1e-12)
+        );
+    }
+}

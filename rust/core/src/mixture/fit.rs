@@ -1,0 +1,311 @@
+//! A whole fit: starts on a subsample, refinement on all rows, edges, and the outcome.
+
+use super::em::{Geometry, Plan, Run, run};
+use super::group::{Effort, Failure};
+use super::pass::Labels;
+use super::search::Search;
+use super::seeding::Space;
+use super::{Mixture, Output, Rows};
+use crate::data::Column;
+use crate::error::{Error, Result, show};
+use crate::family::Kind;
+use crate::parallel;
+use crate::random::{Random, spread_rows};
+use crate::solve::{Options, Status};
+
+const DEFAULT_ITERATIONS: usize = 100_000;
+
+pub struct Settings<'s> {
+    pub options: Options,
+    pub n_starts: Option<usize>,
+    pub accelerate: bool,
+    pub seed: u64,
+    /// Hears the best objective so far, on the calling thread.
+    pub report: &'s (dyn Fn(f64) + Sync),
+}
+
+pub struct Fitted {
+    pub theta: Vec<f64>,
+    pub status: Status,
+    pub loglik: f64,
+    pub trace: Vec<f64>,
+}
+
+type Outcome<T> = std::result::Result<T, Failure>;
+
+/// θ from all rows together.
+fn initial(mixture: &Mixture, rows: &Rows, at_priors: bool) -> Vec<f64> {
+    let mut theta = mixture.template.clone();
+    if mixture.weights.is_free() {
+        theta[..mixture.k].fill(1.0 / mixture.k as f64);
+    }
+    mixture.groups.iter().for_each(|group| group.initialise(rows, at_priors, &mut theta));
+    theta
+}
+
+/// Enough rows for the search to tell good optima from bad ones.
+fn search_size(mixture: &Mixture, rows: &Rows) -> usize {
+    (2048 + mixture.k * (100 + 8 * rows.columns.len())).min(rows.len())
+}
+
+/// `count` rows that stand for all of them, and the `extra` rows, which stand only for themselves.
+fn subsample<'a>(mixture: &Mixture, rows: &Rows<'a>, count: usize, extra: &[usize]) -> (Mixture, Rows<'a>) {
+    let mut chosen = spread_rows(rows.len(), count);
+    chosen.retain(|row| extra.binary_search(row).is_err());
+    let (drawn, factor) = (chosen.len(), (rows.len() - extra.len()) as f64 / chosen.len() as f64);
+    chosen.extend(extra);
+    (mixture.take(&chosen), rows.take(&chosen, |position| if position < drawn { factor } else { 1.0 }))
+}
+
+/// The worst-explained rows, if they are worse than a subsample of `count` could have foretold.
+fn surprises(mixture: &Mixture, rows: &Rows, theta: &[f64], count: usize) -> Vec<usize> {
+    let mut logs = vec![0.0; rows.len()];
+    mixture.prepare(theta).inspect(|at| mixture.write(rows, at, Output::LogDensity, &mut logs));
+    let mut seen: Vec<f64> = spread_rows(rows.len(), count).into_iter().map(|row| logs[row]).collect();
+    let floor = *seen.select_nth_unstable_by(3, f64::total_cmp).1;
+    let mut worst: Vec<usize> = (0..rows.len()).filter(|&row| logs[row] < floor - 3.0).collect();
+    // In a light tail, the rows below the floor fall short of it by about one each.
+    if worst.iter().map(|&row| floor - logs[row]).sum::<f64>() < 50.0 + 6.0 * (rows.len() / count) as f64 {
+        return Vec::new();
+    }
+    worst.sort_by(|&a, &b| logs[a].total_cmp(&logs[b]));
+    worst.truncate(count / 2);
+    worst.sort_unstable();
+    worst
+}
+
+/// The few optima that deserve a run on all rows, best first.
+fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) -> Outcome<Vec<Vec<f64>>> {
+    let on = |mixture: &Mixture, rows: &Rows, starts: &[Vec<f64>], explores: bool| {
+        let mut search = Search::new(mixture, rows);
+        search.resume(starts);
+        if explores {
+            search.explore(&initial(mixture, rows, false), settings.n_starts, settings.seed, settings.report);
+        }
+        let found: Vec<Vec<f64>> = search.contenders().map(|candidate| candidate.run.theta.clone()).collect();
+        if found.is_empty() { Err(search.failure.unwrap_or(Failure::Singular)) } else { Ok(found) }
+    };
+    if 2 * size >= rows.len() {
+        return on(mixture, rows, &[], true);
+    }
+    let part = subsample(mixture, rows, size, &[]);
+    let Ok(mut found) = on(&part.0, &part.1, &[], true) else {
+        return search(mixture, rows, settings, 8 * size);
+    };
+    let extra = surprises(mixture, rows, &found[0], size);
+    if !extra.is_empty() {
+        let part = subsample(mixture, rows, size, &extra);
+        found = on(&part.0, &part.1, &found, true).unwrap_or(found);
+    }
+    while found.len() > 1 && 24 * size < rows.len() {
+        size *= 8;
+        let part = subsample(mixture, rows, size, &extra);
+        found = on(&part.0, &part.1, &found, false).unwrap_or(found);
+    }
+    Ok(found)
+}
+
+/// One component needs no search, except that a prior far from the data can hold a second mode.
+fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Vec<f64>>> {
+    let mut initials = vec![initial(mixture, rows, false)];
+    if mixture.log_prior(&initials[0]) != 0.0 {
+        initials.push(initial(mixture, rows, true));
+        initials.dedup();
+    }
+    let first_step = |theta: &Vec<f64>| {
+        mixture
+            .iterate(
+                rows,
+                &mixture.prepare(theta).ok_or(Failure::Singular)?,
+                Some(Labels { of_rows: &[], doubt: 1.0 }),
+                Effort::Fresh,
+                false,
+            )
+            .next
+    };
+    initials.iter().map(first_step).collect()
+}
+
+/// The ends that EM only creeps towards: a weight, probability or rate of zero, or an infinite limit.
+fn snapped(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec<f64>> {
+    let geometry = Geometry::of(mixture, theta);
+    let (mut linear, mut has_changed) = (geometry.linear(theta), false);
+    for direction in geometry.directions.iter().filter(|direction| {
+        matches!(direction.kind, Kind::Probability | Kind::Chance | Kind::Intensity | Kind::Limit)
+    }) {
+        let at = linear[direction.entries[0].0];
+        let change = if at > 0.5 && direction.kind.domain().ends[1] == 1.0 { 1.0 - at } else { -at };
+        if change != 0.0 && change.abs() < 1e-5 / rows.weight.max(1.0) {
+            direction.entries.iter().for_each(|&(entry, sign)| linear[entry] += sign * change);
+            has_changed = true;
+        }
+    }
+    has_changed.then(|| geometry.linear(&linear))
+}
+
+fn finish(mixture: &Mixture, rows: &Rows, start: Vec<f64>, plan: &Plan) -> Outcome<Run> {
+    let mut best = run(mixture, rows, start, plan)?;
+    if best.has_converged
+        && let Some(edge) = snapped(mixture, rows, &best.theta)
+        && let Ok(on_edge) = run(mixture, rows, edge, plan)
+        && on_edge.value() >= best.value() - 1e-13 * (best.value().abs() + rows.weight)
+    {
+        best.trace.push(on_edge.value());
+        return Ok(Run { trace: best.trace, ..on_edge });
+    }
+    Ok(best)
+}
+
+pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &Settings) -> Result<Fitted> {
+    let Options { max_iter, tol } = settings.options;
+    let tol = tol.unwrap_or(1e-10 * rows.weight.min(1.0).max(1e-4 * rows.weight));
+    let plan = Plan {
+        max_iter: max_iter.unwrap_or(DEFAULT_ITERATIONS),
+        tol,
+        accelerate: settings.accelerate,
+        on_iteration: Some(settings.report),
+    };
+    let is_given = start.is_some();
+    let starts = match start {
+        Some(start) => Ok(vec![start]),
+        None if mixture.k == 1 => single_starts(mixture, rows),
+        None => search(mixture, rows, settings, search_size(mixture, rows)),
+    };
+    let (mut best, mut failure) = (None::<Run>, starts.as_ref().err().copied());
+    // Optima that were ranked on all rows keep their order, and the later ones are only reserves.
+    let is_ranked = mixture.k > 1 && 2 * search_size(mixture, rows) >= rows.len();
+    for start in starts.iter().flatten() {
+        let is_worthwhile = |best: &Run| {
+            let rough = || run(mixture, rows, start.clone(), &Plan { tol: tol.max(1e-2), ..plan });
+            !is_ranked && rough().is_ok_and(|rough| rough.value() > best.value() - 0.1)
+        };
+        if best.as_ref().is_none_or(is_worthwhile) {
+            match finish(mixture, rows, start.clone(), &plan) {
+                Ok(run) if best.as_ref().is_none_or(|best| run.value() > best.value() + 1e-6) => {
+                    best = Some(run)
+                }
+                Ok(_) => {}
+                Err(cause) => failure = Some(cause),
+            }
+        }
+    }
+    let Some(best) = best else {
+        let probe = starts
+            .ok()
+            .and_then(|starts| starts.into_iter().next())
+            .unwrap_or_else(|| initial(mixture, rows, false));
+        return Err(impossible_row(mixture, rows, &probe)
+            .unwrap_or_else(|| explain(mixture, rows, failure, is_given)));
+    };
+    let status = match () {
+        _ if !best.has_converged && max_iter.is_some() => Status::Stopped,
+        _ if !best.has_converged => {
+            let message = format!(
+                "EM had not converged after {DEFAULT_ITERATIONS} iterations; the model may have too many components"
+            );
+            return Err(Error::Convergence { message, last: best.theta });
+        }
+        _ if Geometry::of(mixture, &best.theta).directions.iter().any(|direction| direction.unit == 0.0) => {
+            Status::Boundary
+        }
+        _ => Status::Converged,
+    };
+    Ok(Fitted { theta: best.theta, status, loglik: best.loglik, trace: best.trace })
+}
+
+/// One exact EM step: the next θ, and the log-likelihood of this one.
+pub fn em_step(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<(Vec<f64>, f64)> {
+    let at = mixture
+        .prepare(theta)
+        .ok_or_else(|| Error::Invalid("the current distribution is degenerate".into()))?;
+    let iteration = mixture.iterate(rows, &at, None, Effort::Exact, false);
+    let next = iteration.next.map_err(|failure| {
+        impossible_row(mixture, rows, theta).unwrap_or_else(|| explain(mixture, rows, Some(failure), true))
+    })?;
+    Ok((next, iteration.loglik))
+}
+
+/// The log-likelihood at each cell. Each axis gives the entries of θ that it sets, and its candidates row by row.
+pub fn grid(mixture: &Mixture, rows: &Rows, axes: &[(Vec<Vec<usize>>, &[f64])], out: &mut [f64]) {
+    let theta_at = |mut cell: usize| {
+        let mut theta = mixture.template.clone();
+        for (copies, values) in axes.iter().rev() {
+            let (width, count) = (copies[0].len(), values.len() / copies[0].len());
+            let candidate = &values[cell % count * width..][..width];
+            copies
+                .iter()
+                .flat_map(|entries| entries.iter().zip(candidate))
+                .for_each(|(&entry, &value)| theta[entry] = value);
+            cell /= count;
+        }
+        theta
+    };
+    let near = initial(mixture, rows, false);
+    let loglik = mixture.logliks(rows, &near);
+    let cost = if mixture.is_summarised(rows) { 0 } else { rows.len() * mixture.cost() };
+    parallel::fill(out, parallel::span(cost + 2000, 1), |start, out| {
+        out.iter_mut().zip(start..).for_each(|(value, cell)| *value = loglik(&theta_at(cell)))
+    });
+}
+
+/// The model with weak priors, scaled to the spread within the clusters that k-means finds.
+pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {
+    let (k, (part, some)) = (mixture.k, subsample(mixture, rows, search_size(mixture, rows), &[]));
+    let (space, drawn) = (Space::standardised(&part, &some), spread_rows(rows.len(), some.len()));
+    let labels = space.refined(k, space.seeded(k, 4, &mut Random::new(0, 0)));
+    let weights_in = |label: usize| {
+        let (drawn, labels, some) = (&drawn, &labels, &some);
+        move |start: usize, out: &mut [f64]| {
+            out.fill(0.0);
+            let within = drawn.partition_point(|&row| row < start)
+                ..drawn.partition_point(|&row| row < start + out.len());
+            within
+                .filter(|&at| labels[at] as usize == label)
+                .for_each(|at| out[drawn[at] - start] = some.row_weight(at));
+        }
+    };
+    let formulas: Vec<_> =
+        (0..k).filter(|&label| k > 1 && labels.contains(&(label as u32))).map(weights_in).collect();
+    let clusters: Vec<Column> =
+        formulas.iter().map(|formula| Column::computed(rows.len(), formula)).collect();
+    let groups = mixture.groups.iter().map(|group| group.regularized(rows, &clusters)).collect();
+    Mixture {
+        groups,
+        weights: if k > 1 { mixture.weights.regularized(k) } else { mixture.weights.clone() },
+        ..mixture.clone()
+    }
+}
+
+fn impossible_row(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Error> {
+    let mut logs = vec![0.0; rows.len()];
+    mixture.write(rows, &mixture.prepare(theta)?, Output::LogDensity, &mut logs);
+    let row = logs.iter().position(|&log| log == f64::NEG_INFINITY)?;
+    let cells: Vec<String> = rows.columns.iter().take(8).map(|column| show(column.get(row))).collect();
+    let under = if mixture.k == 1 { "the model" } else { "every component" };
+    Some(Error::Data(format!("x[{row}] is {}, which is impossible under {under}", cells.join(", "))))
+}
+
+fn explain(mixture: &Mixture, rows: &Rows, failure: Option<Failure>, is_given: bool) -> Error {
+    let (k, d) = (mixture.k, rows.columns.len());
+    let is_constant = |column: usize| rows.extent(column).min >= rows.extent(column).max;
+    let cause = match failure {
+        Some(Failure::Ties(column)) if is_constant(column) => format!("{} is constant", (rows.name)(column)),
+        _ if rows.len() < k * (d + 1) => {
+            format!("{} rows are too few for {k} component(s) in {d} column(s)", rows.len())
+        }
+        Some(Failure::Ties(column)) => {
+            format!("a component shrinks onto ties or a single row in {}", (rows.name)(column))
+        }
+        _ if k == 1 => "the columns are collinear, so the covariance is singular".into(),
+        _ => "a component's rows are too few or collinear, so its covariance is singular".into(),
+    };
+    let what = if k == 1 {
+        "there is no estimate"
+    } else if is_given {
+        "EM collapsed from this start"
+    } else {
+        "every start collapsed"
+    };
+    let fewer = if k > 1 { "use fewer components, " } else { "" };
+    Error::NoEstimate(format!("{what}: {cause}. You can {fewer}give a prior, or pass regularize=True"))
+}

@@ -1,0 +1,278 @@
+//! The Gaussian E-step and moments on one block, with rows across lanes and sums tiled into registers.
+
+use crate::mixture::block::{Lines, TILE};
+use crate::simd::Lanes;
+
+/// Row vectors, and outputs, that one register tile holds.
+pub const WAYS: usize = 4;
+
+/// Subtracts half of each squared distance from the logs. An infinite cell can give NaN, which counts as far.
+#[inline(always)]
+fn finish<V: Lanes, const R: usize>(squares: [V; R], log_norm: f64, logs: &mut [f64]) {
+    for way in 0..R {
+        let logs = &mut logs[way * V::WIDTH..];
+        squares[way]
+            .min(V::splat(f64::INFINITY))
+            .mul_add(V::splat(-0.5), V::load(logs) + log_norm)
+            .store(logs);
+    }
+}
+
+/// Full covariance in at most four dimensions. `whitener` is L⁻ᵀ with rows `WAYS` long.
+#[inline(always)]
+pub fn small_logs<V: Lanes, const D: usize>(
+    x: [&[f64]; D],
+    mean: &[f64],
+    whitener: &[f64],
+    log_norm: f64,
+    logs: &mut [f64],
+) {
+    let (mut centre, mut factor) = ([V::splat(0.0); D], [[V::splat(0.0); D]; D]);
+    for j in 0..D {
+        centre[j] = V::splat(mean[j]);
+        for i in 0..D {
+            factor[j][i] = V::splat(whitener[j * WAYS + i]);
+        }
+    }
+    for (at, logs) in (0..).step_by(V::WIDTH).zip(logs.chunks_exact_mut(V::WIDTH)) {
+        let (mut centred, mut square) = (centre, V::splat(0.0));
+        for i in 0..D {
+            centred[i] = V::load(&x[i][at..]) - centre[i];
+            let mut z = centred[0] * factor[0][i];
+            for j in 1..D {
+                z = if j <= i { centred[j].mul_add(factor[j][i], z) } else { z };
+            }
+            square = z.mul_add(z, square);
+        }
+        finish([square], log_norm, logs);
+    }
+}
+
+/// Full covariance in any dimension. `whitener` holds L⁻ᵀ in panels of `WAYS` columns, each d rows long.
+#[inline(always)]
+pub fn full_logs<V: Lanes, const R: usize>(
+    cells: &Lines,
+    columns: &[usize],
+    mean: &[f64],
+    whitener: &[f64],
+    log_norm: f64,
+    work: &mut [f64],
+    logs: &mut [f64],
+) {
+    let (d, rows) = (columns.len(), R * V::WIDTH);
+    for (start, logs) in (0..).step_by(rows).zip(logs.chunks_exact_mut(rows)) {
+        for ((centred, &column), &mean) in work.chunks_exact_mut(rows).zip(columns).zip(mean) {
+            let x = &cells[column][start..start + rows];
+            for way in 0..R {
+                (V::load(&x[way * V::WIDTH..]) - mean).store(&mut centred[way * V::WIDTH..]);
+            }
+        }
+        let mut squares = [V::splat(0.0); R];
+        for (panel, factors) in whitener.chunks_exact(WAYS * d).enumerate() {
+            let mut z = [[V::splat(0.0); R]; WAYS];
+            for (factors, centred) in
+                factors.chunks_exact(WAYS).zip(work.chunks_exact(rows)).take(WAYS * (panel + 1))
+            {
+                for output in 0..WAYS {
+                    for way in 0..R {
+                        z[output][way] = V::load(&centred[way * V::WIDTH..])
+                            .mul_add(V::splat(factors[output]), z[output][way]);
+                    }
+                }
+            }
+            for output in 0..WAYS {
+                for way in 0..R {
+                    squares[way] = z[output][way].mul_add(z[output][way], squares[way]);
+                }
+            }
+        }
+        finish(squares, log_norm, logs);
+    }
+}
+
+/// Diagonal covariance, on the tile of rows from `start`. `terms` holds 1 / σ for each column and then
+/// ln(2π σ²), which a missing cell does not pay.
+#[inline(always)]
+pub fn diagonal_logs<V: Lanes, const MISSING: bool>(
+    tile: &[f64],
+    mean: &[f64],
+    terms: &[f64],
+    log_norm: f64,
+    logs: &mut [f64],
+) {
+    for part in (0..TILE).step_by(WAYS * V::WIDTH) {
+        let mut squares = [V::splat(0.0); WAYS];
+        for (((x, &mean), &inverse), &cost) in
+            tile.chunks_exact(TILE).zip(mean).zip(terms).zip(&terms[mean.len()..])
+        {
+            for way in 0..WAYS {
+                let x = V::load(&x[part + way * V::WIDTH..]);
+                let z = (x - mean) * inverse;
+                squares[way] = if MISSING {
+                    V::select(x.is_nan(), squares[way] - cost, z.mul_add(z, squares[way]))
+                } else {
+                    z.mul_add(z, squares[way])
+                };
+            }
+        }
+        finish(squares, log_norm, &mut logs[part..]);
+    }
+}
+
+/// One member's moments about a centre: each column's weight, Σ r c, and Σ r c cᵀ (lower triangle) or its diagonal.
+pub struct Moments<'a> {
+    pub weights: &'a mut [f64],
+    pub first: &'a mut [f64],
+    pub second: &'a mut [f64],
+}
+
+#[inline(always)]
+pub fn small_moments<V: Lanes, const D: usize>(x: [&[f64]; D], centre: &[f64], shares: &[f64], out: Moments) {
+    let (mut weight, mut first, mut second) = (V::splat(0.0), [V::splat(0.0); D], [[V::splat(0.0); D]; D]);
+    let centre = &centre[..D];
+    for (at, shares) in (0..).step_by(V::WIDTH).zip(shares.chunks_exact(V::WIDTH)) {
+        let (share, mut centred) = (V::load(shares), first);
+        weight = weight + share;
+        for i in 0..D {
+            centred[i] = V::load(&x[i][at..]) - centre[i];
+            let weighted = centred[i] * share;
+            first[i] = first[i] + weighted;
+            for j in 0..D {
+                second[i][j] = if j <= i { weighted.mul_add(centred[j], second[i][j]) } else { second[i][j] };
+            }
+        }
+    }
+    for i in 0..D {
+        out.weights[i] += weight.sum();
+        out.first[i] += first[i].sum();
+        for j in 0..D {
+            out.second[i * D + j] += second[i][j].sum();
+        }
+    }
+}
+
+/// Scales the centred rows by √r into `work`, and multiplies that by its transpose. In many dimensions most
+/// rows have no share worth counting in a given component, and are skipped.
+#[inline(always)]
+pub fn full_moments<V: Lanes, const J: usize>(
+    cells: &Lines,
+    columns: &[usize],
+    centre: &[f64],
+    shares: &[f64],
+    work: &mut Lines,
+    out: Moments,
+) {
+    let d = columns.len();
+    let (mut largest, mut weight) = (V::splat(0.0), V::splat(0.0));
+    for shares in shares.chunks_exact(V::WIDTH) {
+        (largest, weight) = (V::load(shares).max(largest), weight + V::load(shares));
+    }
+    let (least, mut kept, mut count) = (1e-20 * largest.largest(), [0u16; crate::data::BLOCK], 0);
+    for (row, &share) in shares.iter().enumerate() {
+        kept[count % kept.len()] = row as u16;
+        count += usize::from(share > least);
+    }
+    let is_sparse = count * (d + 24) < shares.len() * d;
+    let len = if is_sparse { count.next_multiple_of(V::WIDTH) } else { shares.len() };
+    let roots = d.next_multiple_of(WAYS);
+    work.reshape(roots + 1, len);
+    (d..roots).for_each(|line| work[line].fill(0.0));
+    let stride = work.stride;
+    let (lines, roots) = work.flat_mut().split_at_mut(roots * stride);
+    let copy = |from: &[f64], to: &mut [f64]| {
+        to[count..len].fill(0.0);
+        to.iter_mut().zip(&kept[..count]).for_each(|(to, &row)| *to = from[row as usize]);
+    };
+    if is_sparse {
+        copy(shares, roots)
+    } else {
+        roots[..len].copy_from_slice(shares)
+    }
+    for root in roots[..len].chunks_exact_mut(V::WIDTH) {
+        V::load(root).root().store(root);
+    }
+    for (i, line) in lines.chunks_exact_mut(stride).take(d).enumerate() {
+        let (x, mut first) = (&cells[columns[i]], V::splat(0.0));
+        if is_sparse {
+            copy(x, line);
+        }
+        for ((line, x), root) in line
+            .chunks_exact_mut(V::WIDTH)
+            .zip(x.chunks_exact(V::WIDTH))
+            .zip(roots[..len].chunks_exact(V::WIDTH))
+        {
+            let scaled = (V::load(if is_sparse { line } else { x }) - centre[i]) * V::load(root);
+            first = scaled.mul_add(V::load(root), first);
+            scaled.store(line);
+        }
+        out.weights[i] += weight.sum();
+        out.first[i] += first.sum();
+    }
+    for top in (0..d).step_by(WAYS) {
+        for left in (0..d.min(top + WAYS)).step_by(J) {
+            let sums = products::<V, J>(&lines[top * stride..], &lines[left * stride..], stride, len);
+            for a in 0..WAYS {
+                for b in 0..J {
+                    if top + a < d && left + b <= top + a {
+                        out.second[(top + a) * d + left + b] += sums[a][b].sum();
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The lane-wise dot products of `WAYS` lines with `J` lines.
+#[inline(always)]
+fn products<V: Lanes, const J: usize>(
+    rows: &[f64],
+    columns: &[f64],
+    stride: usize,
+    len: usize,
+) -> [[V; J]; WAYS] {
+    let (mut a, mut b) = ([rows; WAYS], [columns; J]);
+    (0..WAYS).for_each(|i| a[i] = &rows[i * stride..][..len]);
+    (0..J).for_each(|j| b[j] = &columns[j * stride..][..len]);
+    let (mut sums, mut at) = ([[V::splat(0.0); J]; WAYS], 0);
+    while at + V::WIDTH <= len {
+        for i in 0..WAYS {
+            for j in 0..J {
+                sums[i][j] =
+                    V::load(&a[i][at..at + V::WIDTH]).mul_add(V::load(&b[j][at..at + V::WIDTH]), sums[i][j]);
+            }
+        }
+        at += V::WIDTH;
+    }
+    sums
+}
+
+/// The diagonal moments of the `C` columns from position `from`.
+#[inline(always)]
+pub fn diagonal_moments<V: Lanes, const C: usize, const MISSING: bool>(
+    x: [&[f64]; C],
+    from: usize,
+    centre: &[f64],
+    shares: &[f64],
+    weight: f64,
+    out: &mut Moments,
+) {
+    let (zeros, centre) = ([V::splat(0.0); C], &centre[from..from + C]);
+    let (mut weights, mut first, mut second) = (zeros, zeros, zeros);
+    for (at, shares) in (0..).step_by(V::WIDTH).zip(shares.chunks_exact(V::WIDTH)) {
+        for i in 0..C {
+            let (mut share, mut centred) = (V::load(shares), V::load(&x[i][at..]) - centre[i]);
+            if MISSING {
+                (share, centred) =
+                    (share.except(centred.is_nan(), 0.0), centred.except(centred.is_nan(), 0.0));
+                weights[i] = weights[i] + share;
+            }
+            let weighted = centred * share;
+            (first[i], second[i]) = (first[i] + weighted, weighted.mul_add(centred, second[i]));
+        }
+    }
+    for i in 0..C {
+        out.weights[from + i] += if MISSING { weights[i].sum() } else { weight };
+        out.first[from + i] += first[i].sum();
+        out.second[from + i] += second[i].sum();
+    }
+}

@@ -1,0 +1,63 @@
+//! Models of several columns or several components, fitted by EM.
+//!
+//! A model is k weighted components, each a product of factors over columns. A vector family on its own is the
+//! case k = 1. All parameters live in one flat vector θ, which starts with the weights.
+
+mod block;
+mod categorical;
+mod compositional;
+mod em;
+mod fit;
+mod gaussian;
+mod group;
+mod pass;
+mod rows;
+mod scalar;
+mod search;
+mod seeding;
+mod simplex;
+mod uncertainty;
+
+pub use categorical::{Categoricals, Shares};
+pub use compositional::{Composition, Compositionals};
+pub use fit::{Fitted, Settings, em_step, fit, grid, regularized};
+pub use gaussian::{CovariancePrior, Gaussian, Gaussians, MeanPrior, Structure};
+pub use group::{Group, Member, Slot};
+pub use pass::Output;
+pub use rows::Rows;
+pub use scalar::Scalars;
+pub use simplex::DirichletPrior;
+pub use uncertainty::{Covariance, covariance};
+
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Mixture {
+    pub k: usize,
+    pub weights: Slot<DirichletPrior>,
+    pub groups: Vec<Arc<dyn Group>>,
+    /// θ with the known values in place.
+    pub template: Vec<f64>,
+}
+
+impl Mixture {
+    fn take(&self, rows: &[usize]) -> Self {
+        let groups =
+            self.groups.iter().map(|group| group.take(rows).unwrap_or_else(|| group.clone())).collect();
+        Self { groups, ..self.clone() }
+    }
+
+    pub fn log_prior(&self, theta: &[f64]) -> f64 {
+        self.weights.log_prior(&theta[..self.k])
+            + self.groups.iter().map(|group| group.log_prior(theta)).sum::<f64>()
+    }
+
+    /// Runs `work` on the calling thread alone if the model calls back into a user's code.
+    pub fn confined<R>(&self, work: impl FnOnce() -> R) -> R {
+        if self.groups.iter().any(|group| group.calls_user()) {
+            crate::parallel::serially(work)
+        } else {
+            work()
+        }
+    }
+}

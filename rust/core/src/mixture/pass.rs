@@ -1,0 +1,387 @@
+//! One fused pass over the rows: log-densities, logsumexp and sufficient statistics, block by block.
+
+use super::block::{Block, TILE};
+use super::group::{Effort, Expectation, Failure, Stats};
+use super::{Mixture, Rows};
+use crate::data::Column;
+use crate::parallel::{self, pieces};
+use crate::simd::slices::{Elementary, add_scaled, map, weighted_sum};
+use std::ops::Range;
+
+/// The most responsibilities that are kept for an M-step that reads the rows. Beyond it they are recomputed.
+const MOST_STORED: usize = 1 << 21;
+
+/// A valid θ, ready for use.
+pub struct Prepared<'t> {
+    pub theta: &'t [f64],
+    log_weights: Vec<f64>,
+    groups: Vec<Vec<f64>>,
+}
+
+/// A first guess at each row's component, which holds all of the row but a share `doubt`.
+#[derive(Clone, Copy)]
+pub struct Labels<'l> {
+    pub of_rows: &'l [u32],
+    pub doubt: f64,
+}
+
+pub struct Totals {
+    pub loglik: f64,
+    /// Each component's summed responsibilities.
+    counts: Vec<f64>,
+    stats: Vec<Stats>,
+    /// For M-steps that read the rows: each component's responsibilities, or else each row's log-likelihood.
+    kept: Vec<Vec<f64>>,
+}
+
+/// What to write for each row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    LogDensity,
+    /// The likeliest component, or NaN if the row is impossible.
+    Component,
+    Responsibilities,
+    /// ln(weight · density) for each component.
+    Joint,
+}
+
+/// The result of one EM iteration from some θ.
+pub struct Iteration {
+    pub loglik: f64,
+    pub next: Result<Vec<f64>, Failure>,
+    /// Empty unless asked for.
+    pub gradient: Vec<f64>,
+}
+
+impl Mixture {
+    pub fn prepare<'t>(&self, theta: &'t [f64]) -> Option<Prepared<'t>> {
+        let log_weights: Vec<f64> = theta[..self.k].iter().map(|weight| weight.ln()).collect();
+        let groups = self.groups.iter().map(|group| group.prepare(theta)).collect::<Option<_>>()?;
+        log_weights.iter().all(|&log| log <= 1e-9).then_some(Prepared { theta, log_weights, groups })
+    }
+
+    pub(super) fn cost(&self) -> usize {
+        self.k + self.groups.iter().map(|group| group.cost()).sum::<usize>()
+    }
+
+    fn block_and_span(&self, rows: &Rows) -> (usize, usize) {
+        let block = Block::rows_for(rows.columns.len(), self.k);
+        // Each task has statistics of its own to clear and merge, so it must not be too short.
+        (
+            block,
+            parallel::span(self.cost(), block).max(if rows.len() >= 32 * block { 4 * block } else { block }),
+        )
+    }
+
+    fn load_logs(
+        &self,
+        rows: &Rows,
+        range: Range<usize>,
+        at: &Prepared,
+        only: Option<usize>,
+        block: &mut Block,
+    ) {
+        block.load(rows, range, &at.log_weights, rows.overall().has_nan);
+        block.only = only;
+        self.groups
+            .iter()
+            .zip(&at.groups)
+            .for_each(|(group, prepared)| group.add_log_densities(at.theta, prepared, block));
+    }
+
+    fn load_labels(
+        &self,
+        rows: &Rows,
+        range: Range<usize>,
+        at: &Prepared,
+        labels: Labels,
+        block: &mut Block,
+    ) {
+        block.load(
+            rows,
+            range.clone(),
+            &vec![(labels.doubt / self.k as f64).ln(); self.k],
+            rows.overall().has_nan,
+        );
+        labels
+            .of_rows
+            .iter()
+            .skip(range.start)
+            .take(range.len())
+            .enumerate()
+            .for_each(|(row, &label)| block.logs[label as usize][row] = 0.0);
+        self.groups.iter().for_each(|group| group.add_support(at.theta, block));
+    }
+
+    fn stores_responsibilities(&self, rows: &Rows, labels: Option<Labels>) -> bool {
+        labels.is_some() || rows.len() * self.k <= MOST_STORED
+    }
+
+    fn totals(&self, rows: &Rows, at: &Prepared, centre: &[f64], labels: Option<Labels>) -> Totals {
+        let (size, span) = self.block_and_span(rows);
+        let (needs_rows, stores) =
+            (self.groups.iter().any(|group| group.needs_rows()), self.stores_responsibilities(rows, labels));
+        let sum =
+            |range: Range<usize>| {
+                let stats = self.groups.iter().map(|group| group.empty_stats(rows)).collect();
+                let kept = vec![Vec::new(); usize::from(needs_rows) * if stores { self.k } else { 1 }];
+                let mut totals = Totals { loglik: 0.0, counts: vec![0.0; self.k], stats, kept };
+                Block::borrow(|block| {
+                    for range in pieces(range, size) {
+                        match labels {
+                            Some(labels) => self.load_labels(rows, range, at, labels, block),
+                            None => self.load_logs(rows, range, at, None, block),
+                        }
+                        let mut log_sums = vec![0.0; if needs_rows && !stores { block.len } else { 0 }];
+                        totals.loglik += block.normalise(self.k, &mut log_sums);
+                        for (component, kept) in totals.kept.iter_mut().enumerate() {
+                            kept.extend_from_slice(if stores {
+                                &block.logs[component][..block.len]
+                            } else {
+                                &log_sums
+                            });
+                        }
+                        totals.counts.iter_mut().enumerate().for_each(|(component, count)| {
+                            *count += weighted_sum(&block.logs[component], None)
+                        });
+                        for ((group, prepared), stats) in
+                            self.groups.iter().zip(&at.groups).zip(&mut totals.stats)
+                        {
+                            group.accumulate(centre, prepared, block, stats);
+                        }
+                    }
+                });
+                totals
+            };
+        // Lazy scans must not start inside a task, where another thread could be waiting for them.
+        rows.overall();
+        self.groups.iter().filter(|_| rows.len() > span).for_each(|group| drop(group.empty_stats(rows)));
+        parallel::reduce(rows.len(), span, sum, |all, part| {
+            all.loglik += part.loglik;
+            add_scaled(&mut all.counts, 1.0, &part.counts);
+            all.stats.iter_mut().zip(&part.stats).for_each(|(all, part)| all.merge(part));
+            all.kept.iter_mut().zip(&part.kept).for_each(|(all, part)| all.extend(part));
+        })
+    }
+
+    /// One component's weighted responsibilities from `start` on, given each row's log-likelihood.
+    fn recompute(
+        &self,
+        rows: &Rows,
+        at: &Prepared,
+        log_sums: &[f64],
+        component: usize,
+        start: usize,
+        out: &mut [f64],
+    ) {
+        let size = self.block_and_span(rows).0;
+        Block::borrow(|block| {
+            for (out, start) in out.chunks_mut(size).zip((start..).step_by(size)) {
+                self.load_logs(rows, start..start + out.len(), at, Some(component), block);
+                out.iter_mut()
+                    .zip(block.logs[component].iter().zip(&log_sums[start..]))
+                    .for_each(|(out, (log, sum))| *out = log - sum);
+                map(Elementary::Exp, out);
+                out.iter_mut().zip(block.weights()).for_each(|(out, weight)| *out *= weight);
+            }
+        });
+    }
+
+    /// Shows each group its part of the totals.
+    fn visit<R>(
+        &self,
+        rows: &Rows,
+        at: &Prepared,
+        centre: &[f64],
+        totals: &Totals,
+        stores: bool,
+        mut visit: impl FnMut(usize, &Expectation) -> Result<(), R>,
+    ) -> Result<(), R> {
+        let count = if totals.kept.is_empty() || stores { 0 } else { self.k };
+        let formulas: Vec<_> = (0..count)
+            .map(|component| {
+                move |start: usize, out: &mut [f64]| {
+                    self.recompute(rows, at, &totals.kept[0], component, start, out)
+                }
+            })
+            .collect();
+        let responsibilities: Vec<Column> = match stores {
+            true => totals.kept.iter().map(|kept| Column::from(&kept[..])).collect(),
+            false => formulas.iter().map(|formula| Column::computed(rows.len(), formula)).collect(),
+        };
+        (0..self.groups.len()).try_for_each(|index| {
+            let (prepared, stats) = (&at.groups[index][..], &totals.stats[index]);
+            visit(
+                index,
+                &Expectation {
+                    rows,
+                    theta: at.theta,
+                    centre,
+                    prepared,
+                    stats,
+                    responsibilities: &responsibilities,
+                },
+            )
+        })
+    }
+
+    fn gradient_from(&self, rows: &Rows, at: &Prepared, centre: &[f64], totals: &Totals) -> Vec<f64> {
+        let mut gradient = vec![0.0; at.theta.len()];
+        self.weights.score(&totals.counts, &at.theta[..self.k], &mut gradient);
+        let Ok(()) =
+            self.visit(rows, at, centre, totals, self.stores_responsibilities(rows, None), |index, of| {
+                self.groups[index].score(of, &mut gradient);
+                Ok::<_, std::convert::Infallible>(())
+            });
+        gradient
+    }
+
+    /// A function from θ to the objective's gradient. Where the statistics at `near` serve for every θ, it
+    /// does not read the rows again.
+    pub(super) fn gradients<'s>(
+        &'s self,
+        rows: &'s Rows,
+        near: &'s Prepared,
+    ) -> impl Fn(&[f64]) -> Option<Vec<f64>> + Sync + 's {
+        let fixed = self.is_summarised(rows).then(|| self.totals(rows, near, near.theta, None));
+        move |theta| {
+            let at = self.prepare(theta)?;
+            Some(match &fixed {
+                Some(totals) => self.gradient_from(rows, &at, near.theta, totals),
+                None => self.gradient_from(rows, &at, theta, &self.totals(rows, &at, theta, None)),
+            })
+        }
+    }
+
+    /// An E-step at `at`, or from `labels`, and an M-step.
+    pub(super) fn iterate(
+        &self,
+        rows: &Rows,
+        at: &Prepared,
+        labels: Option<Labels>,
+        effort: Effort,
+        with_gradient: bool,
+    ) -> Iteration {
+        let mut totals = self.totals(rows, at, at.theta, labels);
+        let (loglik, mut next, mut centre) = (totals.loglik, at.theta.to_vec(), at.theta.to_vec());
+        if !loglik.is_finite() {
+            return Iteration { loglik, next: Err(Failure::Singular), gradient: Vec::new() };
+        }
+        let gradient =
+            if with_gradient { self.gradient_from(rows, at, at.theta, &totals) } else { Vec::new() };
+        self.weights.maximise(&totals.counts, &mut next[..self.k]);
+        let stores = self.stores_responsibilities(rows, labels);
+        for attempt in 0.. {
+            match self.visit(rows, at, &centre, &totals, stores, |index, of| {
+                self.groups[index].maximise(of, effort, &mut next)
+            }) {
+                Ok(()) => break,
+                Err(Failure::OffCentre) if attempt < 2 + 2 * self.groups.len() => {
+                    centre.copy_from_slice(&next)
+                }
+                Err(failure) => return Iteration { loglik, next: Err(failure), gradient },
+            }
+            totals = self.totals(rows, at, &centre, labels);
+        }
+        Iteration { loglik, next: Ok(next), gradient }
+    }
+
+    /// The log-likelihood; minus infinity if θ is not valid.
+    pub fn loglik(&self, rows: &Rows, theta: &[f64]) -> f64 {
+        let (Some(at), (size, span)) = (self.prepare(theta), self.block_and_span(rows)) else {
+            return f64::NEG_INFINITY;
+        };
+        rows.overall();
+        let sum = |range| {
+            Block::borrow(|block| {
+                let mut of_block = |range| {
+                    self.load_logs(rows, range, &at, None, block);
+                    block.normalise(self.k, &mut [])
+                };
+                pieces(range, size).map(&mut of_block).sum::<f64>()
+            })
+        };
+        parallel::reduce(rows.len(), span, sum, |a, b| *a += b)
+    }
+
+    /// A function from θ to the log-likelihood. Where the statistics at `near` serve for every θ, it does not
+    /// read the rows again.
+    pub(super) fn logliks<'s>(
+        &'s self,
+        rows: &'s Rows,
+        near: &'s [f64],
+    ) -> impl Fn(&[f64]) -> f64 + Sync + 's {
+        let summarised = move |at: &Prepared, totals: &Totals| {
+            let mut sum = 0.0;
+            let add = |index: usize, of: &Expectation| {
+                self.groups[index].summarised_loglik(of).map(|loglik| sum += loglik).ok_or(())
+            };
+            self.visit(rows, at, near, totals, true, add).ok().map(|()| sum)
+        };
+        let fixed = self.prepare(near).filter(|_| self.is_summarised(rows)).and_then(|at| {
+            let totals = self.totals(rows, &at, near, None);
+            let constant = totals.loglik - summarised(&at, &totals)?;
+            constant.is_finite().then_some((totals, constant))
+        });
+        move |theta| match &fixed {
+            Some((totals, constant)) => self
+                .prepare(theta)
+                .and_then(|at| summarised(&at, totals))
+                .map_or(f64::NEG_INFINITY, |sum| sum + constant),
+            None => self.loglik(rows, theta),
+        }
+    }
+
+    /// Whether the statistics of one pass do not depend on θ.
+    pub(super) fn is_summarised(&self, rows: &Rows) -> bool {
+        self.k == 1 && !rows.overall().has_nan
+    }
+
+    /// Writes one value for each row, or k of them, row-major.
+    pub fn write(&self, rows: &Rows, at: &Prepared, output: Output, out: &mut [f64]) {
+        let (size, span) = self.block_and_span(rows);
+        let width = if matches!(output, Output::LogDensity | Output::Component) { 1 } else { self.k };
+        rows.overall();
+        parallel::fill(out, span * width, |start, out| {
+            Block::borrow(|block| {
+                for (out, start) in out.chunks_mut(size * width).zip((start / width..).step_by(size)) {
+                    self.load_logs(rows, start..start + out.len() / width, at, None, block);
+                    match output {
+                        Output::LogDensity if self.k == 1 => out.copy_from_slice(&block.logs[0][..block.len]),
+                        Output::LogDensity => drop(block.normalise(self.k, out)),
+                        Output::Component => likeliest(block, self.k, out),
+                        Output::Responsibilities | Output::Joint => {
+                            if output == Output::Responsibilities {
+                                block.forget_weights();
+                                block.normalise(self.k, &mut []);
+                            }
+                            transpose(block, self.k, out);
+                        }
+                    }
+                }
+            });
+        });
+    }
+}
+
+fn likeliest(block: &Block, k: usize, out: &mut [f64]) {
+    let mut best = vec![f64::NEG_INFINITY; out.len()];
+    out.fill(f64::NAN);
+    for component in 0..k {
+        for ((label, best), &log) in out.iter_mut().zip(&mut best).zip(&block.logs[component]) {
+            (*label, *best) = if log > *best { (component as f64, log) } else { (*label, *best) };
+        }
+    }
+}
+
+fn transpose(block: &Block, k: usize, out: &mut [f64]) {
+    for (start, out) in (0..).step_by(TILE).zip(out.chunks_mut(TILE * k)) {
+        for component in 0..k {
+            out[component..]
+                .iter_mut()
+                .step_by(k)
+                .zip(&block.logs[component][start..])
+                .for_each(|(out, &value)| *out = value);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The data of a model with several columns.
+
+use super::Mixture;
+use crate::data::{Column, Extent};
+use crate::error::{Error, Result};
+use crate::objective::{Intake, check_weights};
+use std::sync::{Arc, OnceLock};
+
+pub type Namer<'a> = Arc<dyn Fn(usize) -> String + Send + Sync + 'a>;
+
+pub struct Rows<'a> {
+    pub columns: Vec<Column<'a>>,
+    pub weights: Option<Column<'a>>,
+    pub weight: f64,
+    /// Each column's name in messages.
+    pub name: Namer<'a>,
+    flat: Option<Column<'a>>,
+    overall: OnceLock<Extent>,
+    extents: Vec<OnceLock<Extent>>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(columns: Vec<Column<'a>>, weights: Option<Column<'a>>, name: Namer<'a>) -> Self {
+        let weight = weights.as_ref().map_or(columns[0].len as f64, Column::sum);
+        let extents = vec![OnceLock::new(); columns.len()];
+        Self { columns, weights, weight, name, flat: None, overall: OnceLock::new(), extents }
+    }
+
+    /// Gives all the cells as one column, which is faster to scan than each column in turn.
+    pub fn with_flat(self, flat: Option<Column<'a>>) -> Self {
+        Self { flat, ..self }
+    }
+
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.columns[0].len
+    }
+
+    pub(super) fn extent(&self, column: usize) -> Extent {
+        if self.columns.len() == 1 && self.flat.is_some() {
+            return self.overall();
+        }
+        *self.extents[column].get_or_init(|| Extent::of(&self.columns[column], false))
+    }
+
+    pub(super) fn overall(&self) -> Extent {
+        *self.overall.get_or_init(|| match &self.flat {
+            Some(flat) => Extent::of(flat, false),
+            None => (0..self.columns.len()).fold(Extent::EMPTY, |mut all, column| {
+                all.merge(self.extent(column));
+                all
+            }),
+        })
+    }
+
+    pub(super) fn with_intake<R>(
+        &self,
+        column: usize,
+        omit_missing: bool,
+        check: impl FnOnce(&Intake) -> R,
+    ) -> R {
+        check(&Intake { name: &|| (self.name)(column), weights: self.weights.as_ref(), omit_missing })
+    }
+
+    pub(super) fn row_weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights.get(row))
+    }
+
+    /// The listed rows, with their weights multiplied by `factor(position)`.
+    pub(super) fn take(&self, rows: &[usize], factor: impl Fn(usize) -> f64) -> Self {
+        let weights: Vec<f64> =
+            rows.iter().enumerate().map(|(at, &row)| self.row_weight(row) * factor(at)).collect();
+        let weights = weights.iter().any(|&weight| weight != 1.0).then(|| weights.into());
+        Self::new(self.columns.iter().map(|column| column.take(rows)).collect(), weights, self.name.clone())
+    }
+
+    /// Checks the rows against the model, and drops those that have no weight or no cell.
+    pub fn checked(self, mixture: Mixture, omit_missing: bool) -> Result<(Mixture, Self)> {
+        let no_rows = |what| Error::Data(format!("x has {what}, but a fit needs at least one row"));
+        if self.len() == 0 {
+            return Err(no_rows("no rows"));
+        }
+        let has_zero_weight = check_weights(self.weights.as_ref())?;
+        mixture.groups.iter().try_for_each(|group| group.check(&self, omit_missing))?;
+        if !(has_zero_weight || self.overall().has_nan) {
+            return Ok((mixture, self));
+        }
+        let counts = |&row: &usize| {
+            self.row_weight(row) > 0.0 && self.columns.iter().any(|column| !column.get(row).is_nan())
+        };
+        let kept: Vec<usize> = (0..self.len()).filter(counts).collect();
+        match kept.len() {
+            0 => Err(no_rows("only missing values")),
+            count if count == self.len() => Ok((mixture, self)),
+            _ => Ok((mixture.take(&kept), self.take(&kept, |_| 1.0))),
+        }
+    }
+}

@@ -1,0 +1,401 @@
+//! Any one-dimensional family as a factor. Its M-step is an ordinary weighted fit.
+
+use super::Rows;
+use super::block::Block;
+use super::group::{Direction, Effort, Expectation, Failure, Group, Member, Stats};
+use crate::data::{Column, Extent, Statistic, Summary};
+use crate::error::Result;
+use crate::family::{Kind, Spec, Support, Theta};
+use crate::objective::{Joint, Likelihood, Model, Observed, Sample, Slot};
+use crate::simd::slices::add_scaled;
+use crate::solve::{
+    Halt, Options, Problem, Unknown, ascend, family_starts, regularized, repaired, rough_estimate,
+};
+use std::sync::Arc;
+
+type Step = std::result::Result<(), Failure>;
+
+#[derive(Clone)]
+pub struct Scalars {
+    pub column: usize,
+    /// The column of upper bounds, if the rows are censored.
+    pub upper: Option<usize>,
+    /// All of one family.
+    pub members: Vec<Member<Model<'static>>>,
+    /// Whether each parameter is shared by the members.
+    pub tied: Vec<bool>,
+    /// The values on which another component has a point mass, so that no density competes for them.
+    pub atoms: Vec<f64>,
+    /// Whether the column has other families too, which may explain rows that this one cannot.
+    pub has_rivals: bool,
+}
+
+impl Scalars {
+    fn spec(&self) -> &Spec {
+        self.members[0].model.spec()
+    }
+
+    fn own<'t>(&self, member: &Member<Model>, theta: &'t [f64]) -> &'t [f64] {
+        &theta[member.offset..][..self.tied.len()]
+    }
+
+    fn statistic(&self) -> Option<Statistic> {
+        self.members
+            .iter()
+            .map(|member| member.model.statistic(self.upper.is_some()))
+            .reduce(|a, b| a.and(b))
+            .flatten()
+    }
+
+    fn has_free(model: &Model) -> bool {
+        model.slots.iter().any(Slot::is_free)
+    }
+
+    fn observed<'r>(&self, rows: &Rows<'r>) -> Observed<'r> {
+        Observed {
+            x: rows.columns[self.column].clone(),
+            upper: self.upper.map(|upper| rows.columns[upper].clone()),
+        }
+    }
+
+    fn sample<'r>(
+        &'r self,
+        model: &'r Model<'static>,
+        rows: &'r Rows,
+        weights: Option<Column<'r>>,
+    ) -> Sample<'r> {
+        let extent = match self.upper {
+            None => rows.extent(self.column),
+            Some(upper) => Extent::of_bounds(rows.extent(self.column), rows.extent(upper)),
+        };
+        Sample::new(model.clone(), self.observed(rows), weights, extent)
+    }
+
+    /// The rows, or their summary, weighted by one member's responsibilities.
+    fn share<'r>(&'r self, of: &'r Expectation, position: usize) -> Sample<'r> {
+        let member = &self.members[position];
+        match of.stats.summaries.get(position) {
+            Some(&summary) => Sample::of_summary(
+                member.model.clone(),
+                summary,
+                Extent { has_nan: false, ..of.rows.extent(self.column) },
+            ),
+            None => self.sample(&member.model, of.rows, Some(of.responsibilities[member.component].clone())),
+        }
+    }
+
+    /// Weights that leave out the rows which this family cannot explain.
+    fn admitted(&self, rows: &Rows, weights: Option<&Column>) -> Option<Column<'static>> {
+        let admits =
+            |x: f64| self.upper.is_some() || self.spec().support.admits(x) && !self.atoms.contains(&x);
+        let weight = |row| {
+            if admits(rows.columns[self.column].get(row)) {
+                weights.map_or(1.0, |weights| weights.get(row))
+            } else {
+                0.0
+            }
+        };
+        (self.has_rivals || weights.is_some()).then(|| (0..rows.len()).map(weight).collect::<Vec<_>>().into())
+    }
+
+    /// A density that is infinite at an end of the support, or beside a point mass, gets no row there.
+    fn exclude(&self, block: &mut Block, component: usize) {
+        let ends: &[f64] = match self.spec().support {
+            Support::Positive => &[0.0],
+            Support::UnitInterval => &[0.0, 1.0],
+            _ => &[],
+        };
+        for &value in ends.iter().filter(|_| self.has_rivals).chain(&self.atoms) {
+            let cells = block.cells[self.column].iter().zip(&block.cells[self.upper.unwrap_or(self.column)]);
+            block.logs[component].iter_mut().zip(cells).for_each(|(log, (&low, &high))| {
+                *log = if low == value && high == value { f64::NEG_INFINITY } else { *log }
+            });
+        }
+    }
+
+    fn add_member(&self, member: &Member<Model>, theta: &[f64], block: &mut Block, is_support_only: bool) {
+        let (x, upper) = (
+            &block.cells[self.column][..block.len],
+            self.upper.map(|upper| &block.cells[upper][..block.len]),
+        );
+        block.work.reshape(1, block.len);
+        let mut rows = member.model.block(x, upper, block.start, self.own(member, theta), &mut block.scratch);
+        rows.has_missing = block.has_nan[self.column];
+        rows.log_likelihoods(&*member.model.kernel, &mut block.work[0]);
+        drop(rows);
+        if is_support_only {
+            block.work[0].iter_mut().filter(|log| **log > f64::NEG_INFINITY).for_each(|log| *log = 0.0);
+        }
+        add_scaled(&mut block.logs[member.component], 1.0, &block.work[0]);
+        self.exclude(block, member.component);
+    }
+
+    /// A width at the resolution of its location is a spike on tied rows.
+    fn accept(&self, member: &Member<Model>, estimate: &[f64], theta: &mut [f64]) -> Step {
+        let spec = self.spec();
+        let location =
+            spec.position(|kind| matches!(kind, Kind::Location | Kind::Cusp | Kind::Angle | Kind::LowerEnd));
+        let has_no_width = spec
+            .position(Kind::is_width)
+            .is_some_and(|at| member.model.slots[at].is_free() && estimate[at] < f64::MIN_POSITIVE);
+        let is_spike =
+            has_no_width || location.is_some_and(|at| spec.unit(estimate, at) < 1e-15 * estimate[at].abs());
+        let is_valid = spec.params.iter().zip(estimate).all(|(param, &at)| param.kind.domain().contains(at));
+        theta[member.offset..][..estimate.len()].copy_from_slice(estimate);
+        if is_valid && !is_spike { Ok(()) } else { Err(Failure::Ties(self.column)) }
+    }
+
+    fn climb(&self, problem: &Problem, start: &[f64], effort: Effort) -> std::result::Result<Theta, Failure> {
+        let options =
+            Options { max_iter: (effort == Effort::Partial && self.needs_rows()).then_some(2), tol: None };
+        let mut climb = ascend(problem, repaired(problem, start, false), &options);
+        if climb.halt == Halt::Infeasible {
+            climb = ascend(problem, repaired(problem, start, true), &options);
+        }
+        let is_regular = matches!(climb.halt, Halt::Maximum | Halt::Stopped) && climb.value().is_finite();
+        if is_regular { Ok(climb.theta) } else { Err(Failure::Ties(self.column)) }
+    }
+
+    fn maximise_one(&self, of: &Expectation, position: usize, effort: Effort, theta: &mut [f64]) -> Step {
+        let (member, sample) = (&self.members[position], self.share(of, position));
+        let mut start = Theta::from(self.own(member, of.theta));
+        if !(sample.weight > 0.0) {
+            return Ok(());
+        }
+        let may_be_exact =
+            sample.summary.is_some() || self.spec().position(|kind| kind == Kind::Cusp).is_some();
+        if effort == Effort::Fresh || may_be_exact {
+            let mut starts = family_starts(&sample.model, &sample.glance(), &sample.model.known());
+            if may_be_exact && starts.exact && sample.is_plain() && !sample.model.has_priors() {
+                return self.accept(member, &starts.list[0], theta);
+            }
+            start = if effort == Effort::Fresh { starts.list.swap_remove(0) } else { start };
+        }
+        self.accept(member, &self.climb(&Problem::of_sample(&sample), &start, effort)?, theta)
+    }
+
+    fn maximise_tied(&self, of: &Expectation, effort: Effort, theta: &mut [f64]) -> Step {
+        let samples: Vec<Sample> = (0..self.members.len()).map(|position| self.share(of, position)).collect();
+        let joint = Joint::new(&samples, &self.tied);
+        let mut start = joint.gather(|position| match effort {
+            Effort::Fresh if samples[position].weight > 0.0 => rough_estimate(&samples[position]),
+            _ => self.own(&self.members[position], of.theta).into(),
+        });
+        let problem = Problem { likelihood: &joint, unknowns: Unknown::of_joint(&joint, &start) };
+        start = self.climb(&problem, &start, effort)?;
+        self.members
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, member)| self.accept(member, &joint.own(position, &start), theta))
+    }
+
+    /// Whether this member's copy of the parameter carries its prior and its direction.
+    fn leads(&self, position: usize, index: usize) -> bool {
+        position == 0 || !self.tied[index]
+    }
+}
+
+impl Group for Scalars {
+    fn check(&self, rows: &Rows, omit_missing: bool) -> Result<()> {
+        let (spec, observed) = (self.spec(), self.observed(rows));
+        rows.with_intake(self.column, omit_missing, |intake| {
+            if self.has_rivals {
+                return observed.check(intake, Support::Real, "a mixture").map(drop);
+            }
+            let extent = observed.check(intake, spec.support, &spec.name)?;
+            let mut outcomes =
+                self.members.iter().map(|member| intake.check_limits(&member.model, &observed, &extent));
+            if self.members.len() == 1 && !self.has_rivals {
+                outcomes.next().unwrap_or(Ok(()))
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    fn features(&self) -> Vec<(usize, bool)> {
+        vec![(self.column, false)]
+    }
+
+    fn cost(&self) -> usize {
+        self.members.len() * if self.statistic().is_some() { 1 } else { 4 }
+    }
+
+    fn initialise(&self, rows: &Rows, _at_priors: bool, theta: &mut [f64]) {
+        let weights = self.admitted(rows, rows.weights.as_ref());
+        for member in &self.members {
+            let sample = self.sample(&member.model, rows, weights.clone());
+            let problem = Problem { likelihood: &sample, unknowns: Unknown::of_sample(&sample, false) };
+            theta[member.offset..][..self.tied.len()].copy_from_slice(&repaired(
+                &problem,
+                &rough_estimate(&sample),
+                false,
+            ));
+        }
+    }
+
+    fn prepare(&self, theta: &[f64]) -> Option<Vec<f64>> {
+        let is_valid = |member: &Member<Model>| {
+            let mut params = self.spec().params.iter().zip(&member.model.slots).zip(self.own(member, theta));
+            params.all(|((param, slot), &at)| !slot.is_free() || param.kind.domain().contains(at))
+        };
+        self.members.iter().all(is_valid).then(Vec::new)
+    }
+
+    fn add_log_densities(&self, theta: &[f64], _prepared: &[f64], block: &mut Block) {
+        for member in &self.members {
+            if block.wants(member.component) {
+                self.add_member(member, theta, block, false);
+            }
+        }
+    }
+
+    fn add_support(&self, theta: &[f64], block: &mut Block) {
+        // A family whose free parameters move its support can be made to cover any row.
+        let is_movable = self.spec().position(|kind| kind == Kind::TailIndex).is_some() && !self.has_rivals;
+        self.members
+            .iter()
+            .filter(|_| !is_movable)
+            .for_each(|member| self.add_member(member, theta, block, true));
+    }
+
+    fn empty_stats(&self, rows: &Rows) -> Stats {
+        let summaries = self
+            .statistic()
+            .map(|statistic| vec![Summary::empty(statistic, &rows.extent(self.column)); self.members.len()]);
+        Stats { sums: Vec::new(), summaries: summaries.unwrap_or_default() }
+    }
+
+    fn accumulate(&self, _centre: &[f64], _prepared: &[f64], block: &mut Block, stats: &mut Stats) {
+        let x = &block.cells[self.column];
+        for (member, summary) in
+            self.members.iter().zip(&mut stats.summaries).filter(|(member, _)| Self::has_free(&member.model))
+        {
+            let mut shares = &block.logs[member.component];
+            if block.has_nan[self.column] {
+                block.work.reshape(1, block.padded);
+                block.work[0]
+                    .iter_mut()
+                    .zip(x.iter().zip(shares))
+                    .for_each(|(out, (x, &share))| *out = if x.is_nan() { 0.0 } else { share });
+                shares = &block.work[0];
+            }
+            summary.add(x, Some(shares));
+        }
+    }
+
+    fn needs_rows(&self) -> bool {
+        self.statistic().is_none() && self.members.iter().any(|member| Self::has_free(&member.model))
+    }
+
+    fn calls_user(&self) -> bool {
+        self.members.iter().any(|member| member.model.calls_user())
+    }
+
+    fn maximise(&self, of: &Expectation, effort: Effort, theta: &mut [f64]) -> Step {
+        let mut free =
+            (0..self.members.len()).filter(|&position| Self::has_free(&self.members[position].model));
+        if self.tied.contains(&true) && free.clone().next().is_some() {
+            return self.maximise_tied(of, effort, theta);
+        }
+        free.try_for_each(|position| self.maximise_one(of, position, effort, theta))
+    }
+
+    fn score(&self, of: &Expectation, gradient: &mut [f64]) {
+        for (position, member) in
+            self.members.iter().enumerate().filter(|(_, member)| Self::has_free(&member.model))
+        {
+            let (sample, own) = (self.share(of, position), self.own(member, of.theta));
+            let mut problem = Problem { likelihood: &sample, unknowns: Unknown::of_sample(&sample, false) };
+            (0..own.len())
+                .filter(|&index| !self.leads(position, index))
+                .for_each(|index| problem.unknowns[index].prior = None);
+            let charts = problem.charts(own);
+            let taylor = problem.taylor(own, &charts);
+            for (index, chart) in charts.iter().enumerate() {
+                let slope = chart.map_or(0.0, |chart| taylor.gradient[index] / chart.kernel_seed().first);
+                gradient[member.offset + index] =
+                    if slope.is_finite() && sample.weight() > 0.0 { slope } else { 0.0 };
+            }
+        }
+    }
+
+    fn log_prior(&self, theta: &[f64]) -> f64 {
+        let slots = self.members.iter().enumerate().flat_map(|(position, member)| {
+            let led =
+                member.model.slots.iter().enumerate().filter(move |&(index, _)| self.leads(position, index));
+            led.filter_map(|(index, slot)| Some(slot.prior()?.log_density(theta[member.offset + index])))
+        });
+        slots.filter(|&log| log != f64::INFINITY).sum()
+    }
+
+    fn directions(&self, theta: &[f64], out: &mut Vec<Direction>) {
+        for (position, member) in self.members.iter().enumerate() {
+            let own = self.own(member, theta);
+            for (index, slot) in member
+                .model
+                .slots
+                .iter()
+                .enumerate()
+                .filter(|&(index, slot)| slot.is_free() && self.leads(position, index))
+            {
+                let (kind, at) = (self.spec().params[index].kind, own[index]);
+                let copies = if self.tied[index] { &self.members[..] } else { std::slice::from_ref(member) };
+                let [low, high] = kind.domain().ends;
+                let is_pinned = slot
+                    .prior()
+                    .is_some_and(|prior| prior.ends().contains(&at) || prior.kinks().any(|kink| kink == at));
+                let unit = match kind {
+                    _ if is_pinned => 0.0,
+                    Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd => 0.0,
+                    Kind::Limit => 1.0 / at,
+                    Kind::Bounded(..) if !(low.is_finite() || high.is_finite()) => at.abs().max(1.0),
+                    _ if low.is_finite() || high.is_finite() => (at - low).min(high - at),
+                    _ => self.spec().unit(own, index),
+                };
+                out.push(Direction {
+                    entries: copies.iter().map(|copy| (copy.offset + index, 1.0)).collect(),
+                    kind,
+                    unit,
+                });
+            }
+        }
+    }
+
+    fn is_thin(&self, _theta: &[f64], distinct: &[f64]) -> bool {
+        let can_spike = |member: &Member<Model>| {
+            let unbound = member
+                .model
+                .slots
+                .iter()
+                .zip(&self.tied)
+                .filter(|&(slot, &tied)| matches!(slot, Slot::Free(None)) && !tied);
+            !self.spec().support.is_discrete() && unbound.count() >= 2
+        };
+        self.members.iter().any(|member| can_spike(member) && distinct[member.component] < 2.5)
+    }
+
+    fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group> {
+        let (mut group, extent) = (self.clone(), rows.extent(self.column));
+        for member in &mut group.members {
+            let sample = |weights| self.sample(&member.model, rows, self.admitted(rows, weights));
+            let within: Vec<Theta> =
+                clusters.iter().map(|cluster| rough_estimate(&sample(Some(cluster)))).collect();
+            let weak = regularized(&sample(rows.weights.as_ref()), &within);
+            member.model = member.model.with_priors_of(&weak);
+        }
+        // A constant column must look the same to every component, or it would favour the large ones.
+        if extent.min == extent.max && self.upper.is_none() {
+            group.tied.iter_mut().enumerate().for_each(|(index, tied)| {
+                *tied = self.members.iter().all(|member| member.model.slots[index].is_free())
+            });
+        }
+        Arc::new(group)
+    }
+
+    fn take(&self, rows: &[usize]) -> Option<Arc<dyn Group>> {
+        let members =
+            self.members.iter().map(|member| Member { model: member.model.take(rows), ..*member }).collect();
+        Some(Arc::new(Self { members, ..self.clone() }))
+    }
+}

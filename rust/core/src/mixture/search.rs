@@ -1,0 +1,254 @@
+//! Looks for a mixture's best optimum with many short runs, and stops when they no longer find anything new.
+
+use super::em::{Plan, Run, run};
+use super::group::{Effort, Failure};
+use super::pass::Labels;
+use super::seeding::Space;
+use super::{Mixture, Output, Rows};
+use crate::parallel;
+use crate::random::Random;
+use std::collections::HashSet;
+
+/// Starts are run this many at a time, whatever the number of threads.
+const BATCH: usize = 4;
+const FEWEST_STARTS: usize = 8;
+const MOST_STARTS: usize = 1000;
+/// The work, in the units of `parallel::span`, after which no further start begins.
+const BUDGET: usize = 6_000_000_000;
+
+pub struct Candidate {
+    pub run: Run,
+    /// Whether some component rests on too few distinct rows. Such an optimum is a last resort.
+    pub is_thin: bool,
+}
+
+/// The distinct optima found on one set of rows, best first.
+pub struct Search<'s> {
+    mixture: &'s Mixture,
+    rows: &'s Rows<'s>,
+    /// Whether each row is the first with its values.
+    is_distinct: Vec<bool>,
+    /// The log-likelihood of about one row's weight: the scale on which optima are told apart.
+    grain: f64,
+    pub candidates: Vec<Candidate>,
+    pub failure: Option<Failure>,
+}
+
+impl<'s> Search<'s> {
+    pub fn new(mixture: &'s Mixture, rows: &'s Rows<'s>) -> Self {
+        let mut hashes = vec![0u64; rows.len()];
+        for column in &rows.columns {
+            hashes.iter_mut().zip(column.to_vec()).for_each(|(hash, x)| {
+                *hash = (hash.rotate_left(27) ^ (x + 0.0).to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            });
+        }
+        let mut seen = HashSet::with_capacity(hashes.len());
+        let is_distinct = hashes.into_iter().map(|hash| seen.insert(hash)).collect();
+        Self {
+            mixture,
+            rows,
+            is_distinct,
+            grain: rows.weight / rows.len() as f64,
+            candidates: Vec::new(),
+            failure: None,
+        }
+    }
+
+    fn written(&self, theta: &[f64], output: Output, width: usize) -> Vec<f64> {
+        let mut out = vec![0.0; self.rows.len() * width];
+        self.mixture.prepare(theta).inspect(|at| self.mixture.write(self.rows, at, output, &mut out));
+        out
+    }
+
+    /// A short run: close enough to its optimum to rank it.
+    fn short_run(&self, start: Vec<f64>) -> Result<Candidate, Failure> {
+        let plan = Plan {
+            max_iter: 150,
+            tol: 2e-3 * self.grain.min(1.0).max(1e-7 * self.rows.weight),
+            accelerate: true,
+            on_iteration: None,
+        };
+        let (run, k) = (run(self.mixture, self.rows, start, &plan)?, self.mixture.k);
+        let mut distinct = vec![0.0; k];
+        for (shares, _) in self
+            .written(&run.theta, Output::Responsibilities, k)
+            .chunks(k)
+            .zip(&self.is_distinct)
+            .filter(|(_, first)| **first)
+        {
+            distinct.iter_mut().zip(shares).for_each(|(count, share)| *count += share);
+        }
+        Ok(Candidate {
+            is_thin: self.mixture.groups.iter().any(|group| group.is_thin(&run.theta, &distinct)),
+            run,
+        })
+    }
+
+    /// Files a result, and returns whether it is a new best.
+    fn record(&mut self, result: Result<Candidate, Failure>) -> bool {
+        let new = match result {
+            Ok(new) => new,
+            Err(failure) => {
+                self.failure = Some(failure);
+                return false;
+            }
+        };
+        let margin = 0.01 * self.grain.min(1.0).max(1e-7 * self.rows.weight);
+        let twin = self
+            .candidates
+            .iter()
+            .position(|old| old.is_thin == new.is_thin && (old.run.value() - new.run.value()).abs() < margin);
+        if let Some(twin) = twin {
+            if new.run.value() > self.candidates[twin].run.value() + 0.1 * margin {
+                self.candidates[twin] = new;
+            }
+            return false;
+        }
+        let place = self
+            .candidates
+            .partition_point(|old| (!old.is_thin, old.run.value()) > (!new.is_thin, new.run.value()));
+        self.candidates.insert(place, new);
+        // Only the best few are used again, and the rest need only their values.
+        self.candidates.iter_mut().skip(8).for_each(|old| old.run.theta = Vec::new());
+        place == 0
+    }
+
+    /// Runs each start, in parallel where the rows are too few to be worth dividing.
+    fn run_all(
+        &mut self,
+        count: usize,
+        start: impl Fn(&Self, usize) -> Result<Vec<f64>, Failure> + Sync,
+    ) -> Vec<(bool, usize)> {
+        let span = parallel::span(20 * (self.rows.len() * self.mixture.cost() + 4000), 1);
+        let results = parallel::collect(count, span, |index| self.short_run(start(self, index)?));
+        let iterations =
+            |result: &Result<Candidate, Failure>| result.as_ref().map_or(10, |new| new.run.trace.len() + 5);
+        results
+            .into_iter()
+            .map(|result| (iterations(&result), result))
+            .map(|(spent, result)| (self.record(result), spent))
+            .collect()
+    }
+
+    pub fn resume(&mut self, starts: &[Vec<f64>]) {
+        self.run_all(starts.len(), |_, index| Ok(starts[index].clone()));
+    }
+
+    /// The optima that could still turn out best on more rows.
+    pub fn contenders(&self) -> impl Iterator<Item = &Candidate> {
+        self.within(3.0 + 0.25 * (self.rows.len() as f64).sqrt()).take(4)
+    }
+
+    fn within(&self, grains: f64) -> impl Iterator<Item = &Candidate> {
+        self.candidates
+            .iter()
+            .filter(move |other| self.candidates[0].run.value() - other.run.value() < grains * self.grain)
+    }
+
+    /// How many starts in a row must fail to improve on the best. Each close rival hints at more like it.
+    fn patience(&self) -> usize {
+        match self.candidates.first() {
+            Some(best) if !best.is_thin => {
+                let close = self.within(30.0 + 0.01 * self.mixture.template.len() as f64).count();
+                FEWEST_STARTS - 1
+                    + (24 * (close - 1)).min(300)
+                    + (4 * (self.candidates.len() - close)).min(4 * self.mixture.k)
+            }
+            _ => 100,
+        }
+    }
+
+    /// A change to one of the best optima: a component moves to split another, or some rows change sides.
+    fn mutated(&self, space: &Space, random: &mut Random) -> Vec<u32> {
+        let (k, rows) = (self.mixture.k, self.rows);
+        let parent = &self.candidates
+            [if random.below(3) == 0 { random.below(self.candidates.len().min(4)) } else { 0 }]
+        .run
+        .theta;
+        let joint = self.written(parent, Output::Joint, k);
+        let best_without = |logs: &[f64], left_out: usize| {
+            (0..k).filter(|&j| j != left_out).max_by(|&a, &b| logs[a].total_cmp(&logs[b])).unwrap_or(0)
+        };
+        if random.below(3) == 0 {
+            let share = 0.1 + 0.6 * random.uniform();
+            return joint.chunks(k).map(|logs| if random.uniform() < share { random.below(k) } else { best_without(logs, k) } as u32).collect();
+        }
+        // The component whose rows lose least without it is the likeliest to move.
+        let mut losses = vec![1e-3 * self.grain; k];
+        for (row, logs) in joint.chunks(k).enumerate() {
+            let own = best_without(logs, k);
+            losses[own] += rows.row_weight(row) * (logs[own] - logs[best_without(logs, own)]).min(1e3);
+        }
+        let moved = if random.below(3) == 0 {
+            random.below(k)
+        } else {
+            random.pick(&losses.iter().map(|loss| 1.0 / loss).collect::<Vec<_>>())
+        };
+        let mut labels: Vec<u32> = joint.chunks(k).map(|logs| best_without(logs, moved) as u32).collect();
+        // Rows that are poorly explained are the likeliest to get it.
+        let fits: Vec<f64> = joint.chunks(k).map(|logs| logs[best_without(logs, k)]).collect();
+        let (top, power) = (fits.iter().copied().fold(f64::MIN, f64::max), 1 + random.below(3) as i32);
+        let odds: Vec<f64> = fits
+            .iter()
+            .enumerate()
+            .map(|(row, fit)| rows.row_weight(row) * (1.0 + top - fit).powi(power))
+            .collect();
+        let from = labels[random.pick(&odds)];
+        space.split(&mut labels, from, moved as u32, &odds, random);
+        labels
+    }
+
+    /// Tries starts until patience or the budget runs out, or exactly `count` of them.
+    pub fn explore(
+        &mut self,
+        initial: &[f64],
+        count: Option<usize>,
+        seed: u64,
+        report: &(dyn Fn(f64) + Sync),
+    ) {
+        let (mixture, rows, k) = (self.mixture, self.rows, self.mixture.k);
+        let plain = Space::standardised(mixture, rows);
+        let whitened = plain.whitened();
+        let Some(at) = mixture.prepare(initial) else { return };
+        let greedy = 2 + (k as f64).ln() as usize;
+        let start = |search: &Self, index: usize| {
+            let random = &mut Random::new(seed, index as u64);
+            let other = whitened.as_ref().unwrap_or(&plain);
+            let mut doubt = 0.02;
+            let labels = match index % 8 {
+                _ if index >= FEWEST_STARTS && index % 2 == 1 && !search.candidates.is_empty() => {
+                    search.mutated(if random.below(2) == 0 { &plain } else { other }, random)
+                }
+                0 | 5 => plain.refined(k, plain.seeded(k, greedy, random)),
+                1 => other.refined(k, other.seeded(k, greedy, random)),
+                2 => [&plain, other][index / 8 % 2].seeded(k, 1, random),
+                3 => other.concentric(k, random),
+                4 if index / 8 % 2 == 1 => (0..rows.len()).map(|_| random.below(k) as u32).collect(),
+                4 | 7 => other.refined(k, other.seeded(k, 0, random)),
+                _ => [other, &plain][index / 8 % 2].seeded(k, 0, random),
+            };
+            // Doubt keeps a first M-step away from edges, but would blur clusters that lie far apart.
+            if index % 8 == 0 || index >= FEWEST_STARTS && random.below(2) == 0 {
+                doubt = 1e-4;
+            }
+            mixture.iterate(rows, &at, Some(Labels { of_rows: &labels, doubt }), Effort::Fresh, false).next
+        };
+        let (mut tried, mut since_best, mut work) = (0, 0, 0);
+        let pass = rows.len()
+            * mixture.cost()
+            * if mixture.groups.iter().any(|group| group.needs_rows()) { 8 } else { 1 }
+            + 8000;
+        while count.map_or(
+            tried < FEWEST_STARTS || since_best < self.patience() && tried < MOST_STARTS && work < BUDGET,
+            |count| tried < count,
+        ) {
+            let batch = if tried < FEWEST_STARTS { FEWEST_STARTS } else { BATCH }
+                .min(count.map_or(usize::MAX, |count| count - tried));
+            for (is_best, iterations) in self.run_all(batch, |search, index| start(search, tried + index)) {
+                (since_best, work) = (if is_best { 0 } else { since_best + 1 }, work + iterations * pass);
+            }
+            tried += batch;
+            report(self.candidates.first().map_or(f64::NAN, |best| best.run.value()));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The covariance of the estimate, from the observed information of the mixture itself.
+//!
+//! The score is exact (Fisher's identity), and its central differences give the Hessian.
+
+use super::em::Geometry;
+use super::group::Direction;
+use super::{Mixture, Rows};
+use crate::error::{Error, Result};
+use crate::family::Kind;
+use crate::linalg::invert;
+use crate::parallel;
+
+/// Each free parameter costs two passes over the rows.
+pub const MOST_PARAMETERS: usize = 2000;
+
+/// The covariance among the free directions, each in its own unit, and the directions: for each, the entries of
+/// θ that it moves and by how much. A parameter on an edge has no direction. `None` if the information is singular.
+pub type Covariance = (Vec<Vec<(usize, f64)>>, Option<Vec<f64>>);
+
+pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covariance> {
+    let geometry = Geometry::of(mixture, theta);
+    let free: Vec<&Direction> = geometry.directions.iter().filter(|direction| direction.unit > 0.0).collect();
+    if free.len() > MOST_PARAMETERS {
+        return Err(Error::Invalid(format!(
+            "this model has {} free parameters, and standard errors are limited to {MOST_PARAMETERS}",
+            free.len()
+        )));
+    }
+    let near = mixture.prepare(theta).ok_or_else(|| Error::Invalid("the estimate is degenerate".into()))?;
+    let (gradient, linear) = (mixture.gradients(rows, &near), geometry.linear(theta));
+    let information = |moved: &Direction| {
+        // A long step averages over the corners of a Laplace likelihood.
+        let step = if moved.kind == Kind::Cusp { 0.3 } else { 1e-4 };
+        let [ahead, behind] = [step, -step].map(|step| {
+            let mut point = linear.clone();
+            moved.entries.iter().for_each(|&(entry, sign)| point[entry] += sign * step * moved.unit);
+            (
+                point[moved.entries[0].0],
+                gradient(&geometry.linear(&point)).unwrap_or_else(|| vec![f64::NAN; theta.len()]),
+            )
+        });
+        let change = |along: &&Direction| {
+            along.entries.iter().map(|&(entry, sign)| sign * (behind.1[entry] - ahead.1[entry])).sum::<f64>()
+                * along.unit
+        };
+        free.iter().map(|along| change(along) / ((ahead.0 - behind.0) / moved.unit)).collect::<Vec<f64>>()
+    };
+    let lines =
+        parallel::collect(free.len(), parallel::span(rows.len() * mixture.cost() + 8000, 1), |index| {
+            information(free[index])
+        });
+    // A component with no weight says nothing about its own parameters.
+    let informed: Vec<usize> = (0..free.len()).filter(|&i| lines[i][i] != 0.0).collect();
+    let entry = |i: usize, j: usize| match (free[i].kind, free[j].kind) {
+        (Kind::Cusp, _) => lines[i][j],
+        (_, Kind::Cusp) => lines[j][i],
+        _ => lines[i][j].midpoint(lines[j][i]),
+    };
+    let mut matrix: Vec<f64> = informed
+        .iter()
+        .flat_map(|&i| informed.iter().map(move |&j| (i, j)))
+        .map(|(i, j)| entry(i, j))
+        .collect();
+    let is_regular = invert(&mut matrix, informed.len(), 1e-9).is_some();
+    let moves = |direction: &Direction| {
+        let slope =
+            |entry: usize| if direction.kind == Kind::Limit { -theta[entry] * theta[entry] } else { 1.0 };
+        direction.entries.iter().map(|&(entry, sign)| (entry, sign * direction.unit * slope(entry))).collect()
+    };
+    Ok((informed.iter().map(|&i| moves(free[i])).collect(), is_regular.then_some(matrix)))
+}

@@ -1,0 +1,208 @@
+//! The private thread pool, fixed tasks merged in order, and cancellation.
+//!
+//! How work is cut into tasks never depends on the number of threads, so neither does any result.
+
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+pub const MAX_THREADS: usize = 1024;
+/// The work in one task, in units of about one vector `exp` per value (a quarter of a nanosecond).
+const TASK_COST: usize = 1 << 17;
+/// With fewer tasks than this, waking a thread costs more than it saves.
+const FEWEST_PARALLEL_TASKS: usize = 3;
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
+static POLL_HOOK: OnceLock<fn()> = OnceLock::new();
+
+thread_local! {
+    static IN_TASK: Cell<bool> = const { Cell::new(false) };
+    static IS_HELPER: Cell<bool> = const { Cell::new(false) };
+    static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+struct Pool {
+    process: u32,
+    helpers: ThreadPool,
+}
+
+pub fn num_threads() -> usize {
+    if THREADS.load(Ordering::Relaxed) == 0 {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
+        set_num_threads(asked.filter(|&n| n > 0).map_or(cores, |n: usize| n.min(cores)));
+    }
+    THREADS.load(Ordering::Relaxed)
+}
+
+pub fn set_num_threads(count: usize) {
+    THREADS.store(count.clamp(1, MAX_THREADS), Ordering::Relaxed);
+}
+
+/// A pool with at least `helpers` threads. No lock guards it, because a fork could copy one that is held.
+fn pool(helpers: usize) -> Option<&'static ThreadPool> {
+    let process = std::process::id();
+    // SAFETY: the pointer is null or comes from the `Box::leak` below, and is never freed.
+    let current = unsafe { POOL.load(Ordering::Acquire).as_ref() };
+    if let Some(pool) = current.filter(|p| p.process == process && p.helpers.current_num_threads() >= helpers)
+    {
+        return Some(&pool.helpers);
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(helpers).thread_name(|i| format!("likeliest-{i}"));
+    let helpers = builder.start_handler(|_| IS_HELPER.set(true)).build().ok()?;
+    let pool: &'static Pool = Box::leak(Box::new(Pool { process, helpers }));
+    POOL.store(std::ptr::from_ref(pool).cast_mut(), Ordering::Release);
+    Some(&pool.helpers)
+}
+
+/// Registers a function that the calling thread runs every 50 ms of long work. It cancels by unwinding.
+pub fn set_poll_hook(hook: fn()) {
+    POLL_HOOK.get_or_init(|| hook);
+}
+
+pub fn poll() {
+    let Some(hook) = POLL_HOOK.get().filter(|_| !IS_HELPER.get()) else { return };
+    let now = Instant::now();
+    if LAST_POLL.get().is_none_or(|last| now - last > Duration::from_millis(50)) {
+        LAST_POLL.set(Some(now));
+        hook();
+    }
+}
+
+/// Marks the thread as busy with tasks. If it unwinds, the other threads stop too.
+struct Working<'a> {
+    was_in_task: bool,
+    stop: &'a AtomicBool,
+}
+
+impl Drop for Working<'_> {
+    fn drop(&mut self) {
+        IN_TASK.set(self.was_in_task);
+        if std::thread::panicking() {
+            self.stop.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+/// Runs `work` with every loop inside it kept on this thread.
+pub fn serially<R>(work: impl FnOnce() -> R) -> R {
+    let _working = Working { was_in_task: IN_TASK.replace(true), stop: &AtomicBool::new(false) };
+    work()
+}
+
+/// Runs tasks `0..count`, on the calling thread and, if there are enough of them, on the pool.
+fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
+    let helpers = if count < FEWEST_PARALLEL_TASKS || IN_TASK.get() { 0 } else { num_threads() - 1 };
+    let Some(pool) = (helpers > 0).then(|| pool(helpers)).flatten() else {
+        return (0..count).for_each(|index| {
+            task(index);
+            poll();
+        });
+    };
+    let (next, running, stop) = (AtomicUsize::new(0), AtomicUsize::new(0), AtomicBool::new(false));
+    let work = || {
+        let _working = Working { was_in_task: IN_TASK.replace(true), stop: &stop };
+        running.fetch_add(1, Ordering::Relaxed);
+        while let index = next.fetch_add(1, Ordering::Relaxed)
+            && index < count
+            && !stop.load(Ordering::Relaxed)
+        {
+            task(index);
+            poll();
+        }
+        running.fetch_sub(1, Ordering::Relaxed);
+    };
+    pool.in_place_scope(|scope| {
+        (0..helpers.min(count - 1)).for_each(|_| scope.spawn(|_| work()));
+        work();
+        // The last tasks are about to end, and sleeping for them would take longer than they do.
+        let since = Instant::now();
+        while running.load(Ordering::Relaxed) > 0 && since.elapsed() < Duration::from_micros(100) {
+            std::hint::spin_loop();
+        }
+    });
+}
+
+/// How many items of a given cost make one task: a multiple of `unit`.
+pub fn span(cost_per_item: usize, unit: usize) -> usize {
+    (TASK_COST / cost_per_item.max(1)).div_ceil(unit).max(1) * unit
+}
+
+/// Cuts `range` into consecutive pieces of `size`.
+pub fn pieces(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(size).map(move |start| start..end.min(start + size))
+}
+
+/// Maps each piece of `0..len` and merges the results from left to right.
+pub fn reduce<T: Send>(
+    len: usize,
+    span: usize,
+    map: impl Fn(Range<usize>) -> T + Sync,
+    merge: impl Fn(&mut T, T) + Sync,
+) -> T {
+    if len <= span {
+        return map(0..len);
+    }
+    let state = Mutex::new((0, None::<T>, BTreeMap::new()));
+    run(len.div_ceil(span), &|index| {
+        let part = map(index * span..len.min((index + 1) * span));
+        let Ok(mut state) = state.lock() else { return };
+        let (merged_count, merged, waiting) = &mut *state;
+        waiting.insert(index, part);
+        while let Some(part) = waiting.remove(merged_count) {
+            match merged {
+                Some(merged) => merge(merged, part),
+                None => *merged = Some(part),
+            }
+            *merged_count += 1;
+        }
+    });
+    state.into_inner().ok().and_then(|state| state.1).expect("every task has been merged")
+}
+
+/// `map` of each index below `count`, in order.
+pub fn collect<T: Send>(count: usize, span: usize, map: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    reduce(count, span, |range| range.map(&map).collect::<Vec<T>>(), |all, part| all.extend(part))
+}
+
+/// Calls `fill(start, piece)` on consecutive pieces of `out`, each `span` long.
+pub fn fill<T: Send>(out: &mut [T], span: usize, fill: impl Fn(usize, &mut [T]) + Sync) {
+    if out.len() <= span {
+        return fill(0, out);
+    }
+    let count = out.len().div_ceil(span);
+    let pieces = Mutex::new(out.chunks_mut(span).enumerate());
+    run(count, &|_| {
+        if let Some((index, piece)) = pieces.lock().ok().and_then(|mut pieces| pieces.next()) {
+            fill(index * span, piece);
+        }
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merges_in_order_on_any_number_of_threads() {
+        for threads in [1, 2, 7] {
+            set_num_threads(threads);
+            assert_eq!(collect(1000, 3, |i| i), (0..1000).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn is_usable_after_a_task_unwinds() {
+        let stop = |i| if i == 50 { std::panic::resume_unwind(Box::new(())) } else { i };
+        assert!(std::panic::catch_unwind(|| collect(100, 1, stop)).is_err());
+        let mut out = [0; 100];
+        fill(&mut out, 7, |start, piece| piece.iter_mut().zip(start..).for_each(|(slot, i)| *slot = i));
+        assert_eq!(out.iter().sum::<usize>(), 4950);
+    }
+}

@@ -1,0 +1,100 @@
+//! What a vector of doubles can do, whatever its width.
+
+use super::Real;
+use std::ops::{BitAnd, BitOr, Not};
+
+/// The widest vector, in doubles.
+pub const MAX_WIDTH: usize = 8;
+
+pub trait Mask: Copy + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self> {
+    fn any(self) -> bool;
+    fn all(self) -> bool;
+}
+
+pub type MaskOf<T> = <<T as Real>::Lanes as Lanes>::Mask;
+
+pub trait Lanes: Real<Lanes = Self> {
+    type Mask: Mask;
+    const WIDTH: usize;
+
+    /// Runs `work` in a function compiled for this instruction set.
+    fn vectorize<R>(work: impl FnOnce() -> R) -> R;
+
+    /// The first `WIDTH` values.
+    fn load(from: &[f64]) -> Self;
+    fn store(self, to: &mut [f64]);
+    fn first(self) -> f64;
+    fn sum(self) -> f64;
+    fn largest(self) -> f64;
+
+    fn lt(self, other: Self) -> Self::Mask;
+    fn le(self, other: Self) -> Self::Mask;
+    fn eq(self, other: Self) -> Self::Mask;
+
+    fn magnitude(self) -> Self;
+    fn floor(self) -> Self;
+    fn root(self) -> Self;
+
+    /// `self · 2ⁿ` for whole `n` with `|n| ≤ 2000`, with gradual underflow.
+    fn times_power_of_two(self, n: Self) -> Self;
+    /// `2ⁿ` for whole `n` in the range of normal numbers.
+    fn power_of_two(n: Self) -> Self;
+    /// `(m, e)` with `self = m · 2ᵉ` and `√½ ≤ m < √2`, for positive normal numbers.
+    fn split_exponent(self) -> (Self, Self);
+
+    /// Up to `WIDTH` values from position `at`, with `fill` in the lanes past the end.
+    #[inline(always)]
+    fn load_or(from: &[f64], at: usize, fill: f64) -> Self {
+        match from.get(at..at + Self::WIDTH) {
+            Some(whole) => Self::load(whole),
+            None => Self::load(&padded(&from[at..], fill)),
+        }
+    }
+
+    /// Stores at position `at` as many lanes as fit.
+    #[inline(always)]
+    fn store_at(self, to: &mut [f64], at: usize) {
+        match to.get_mut(at..at + Self::WIDTH) {
+            Some(whole) => self.store(whole),
+            None => {
+                let mut lanes = [0.0; MAX_WIDTH];
+                self.store(&mut lanes);
+                for (slot, lane) in to[at..].iter_mut().zip(lanes) {
+                    *slot = lane;
+                }
+            }
+        }
+    }
+
+    /// The larger of the two; `other` if either is NaN.
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        Self::select(other.lt(self), self, other)
+    }
+
+    /// The smaller of the two; `other` if either is NaN.
+    #[inline(always)]
+    fn min(self, other: Self) -> Self {
+        Self::select(self.lt(other), self, other)
+    }
+
+    #[inline(always)]
+    fn is_nan(self) -> Self::Mask {
+        !self.eq(self)
+    }
+
+    #[inline(always)]
+    fn is_finite(self) -> Self::Mask {
+        self.magnitude().below(f64::INFINITY)
+    }
+}
+
+/// Written without a call, which would make the surrounding loop spill its registers.
+#[inline(always)]
+fn padded(tail: &[f64], fill: f64) -> [f64; MAX_WIDTH] {
+    let mut lanes = [fill; MAX_WIDTH];
+    for i in 0..MAX_WIDTH {
+        lanes[i] = *tail.get(i).unwrap_or(&fill);
+    }
+    lanes
+}

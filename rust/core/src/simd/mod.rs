@@ -1,0 +1,38 @@
+//! Lanes, run-time dispatch, vector elementary functions and jets.
+//!
+//! Every function that is generic over lanes must be `#[inline(always)]`, so that it is compiled inside
+//! `with_lanes!` with that level's instructions. Closures need the attribute too.
+
+pub(crate) mod backend;
+mod elementary;
+mod jet;
+mod lanes;
+mod real;
+pub mod slices;
+
+pub use backend::{Level, Scalar};
+pub use elementary::{exp_flushed, log_parts, polynomial};
+pub use jet::Jet;
+pub use lanes::{Lanes, Mask, MaskOf};
+pub use real::{Over, Real, Unary};
+
+/// Evaluates `$body` with `$lanes` naming the widest vector type that is allowed on this CPU.
+macro_rules! with_lanes {
+    ($lanes:ident => $body:expr) => {
+        match $crate::simd::Level::current() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx512 => $crate::simd::with_lanes!(@Avx512Lanes, $lanes => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx2 => $crate::simd::with_lanes!(@Avx2Lanes, $lanes => $body),
+            _ => $crate::simd::with_lanes!(@Scalar, $lanes => $body),
+        }
+    };
+    (@$backend:ident, $lanes:ident => $body:expr) => {{
+        type $lanes = $crate::simd::backend::$backend;
+        <$lanes as $crate::simd::Lanes>::vectorize(
+            #[inline(always)]
+            || $body,
+        )
+    }};
+}
+pub(crate) use with_lanes;

@@ -1,0 +1,104 @@
+//! Loops over slices that several layers share.
+
+use super::{Lanes, Real, with_lanes};
+
+/// Runs `$body` for each vector's start `$at` in `0..$len`, with `$way` cycling through `0..$ways` so that
+/// accumulators do not wait for each other. The last vector may be partial.
+macro_rules! unrolled {
+    ($lanes:ty, $len:expr, $ways:expr, |$at:ident, $way:ident| $body:expr) => {{
+        let (len, mut start) = ($len, 0);
+        while start + $ways * <$lanes>::WIDTH <= len {
+            for $way in 0..$ways {
+                let $at = start + $way * <$lanes>::WIDTH;
+                $body;
+            }
+            start += $ways * <$lanes>::WIDTH;
+        }
+        while start < len {
+            let ($at, $way) = (start, 0);
+            $body;
+            start += <$lanes>::WIDTH;
+        }
+    }};
+}
+pub(crate) use unrolled;
+
+#[inline(always)]
+pub fn total<V: Lanes>(parts: [V; 4]) -> f64 {
+    ((parts[0] + parts[1]) + (parts[2] + parts[3])).sum()
+}
+
+/// Σ wᵢ vᵢ, in which a zero weight cancels an infinite or NaN value. No weights means ones.
+pub fn weighted_sum(values: &[f64], weights: Option<&[f64]>) -> f64 {
+    with_lanes!(V => {
+        let mut sums = [V::splat(0.0); 4];
+        match weights {
+            None => unrolled!(V, values.len(), 4, |at, way| sums[way] = sums[way] + V::load_or(values, at, 0.0)),
+            Some(weights) => unrolled!(V, values.len(), 4, |at, way| {
+                let weight = V::load_or(&weights[..values.len()], at, 0.0);
+                sums[way] = V::load_or(values, at, 0.0).except(weight.equals(0.0), 0.0).mul_add(weight, sums[way]);
+            }),
+        }
+        total(sums)
+    })
+}
+
+#[inline(always)]
+pub fn dot<V: Lanes>(a: &[f64], b: &[f64]) -> f64 {
+    let (b, mut sums) = (&b[..a.len()], [V::splat(0.0); 4]);
+    unrolled!(V, a.len(), 4, |at, way| {
+        sums[way] = V::load_or(a, at, 0.0).mul_add(V::load_or(b, at, 0.0), sums[way]);
+    });
+    total(sums)
+}
+
+/// `to += factor · from`.
+pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
+    with_lanes!(V => {
+        for (sum, term) in to.iter_mut().zip(from) {
+            *sum += factor * term;
+        }
+    })
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Elementary {
+    Exp,
+    Log,
+    Log1p,
+    Expm1,
+}
+
+/// Replaces each value with `function` of it.
+pub fn map(function: Elementary, values: &mut [f64]) {
+    with_lanes!(V => {
+        for at in (0..values.len()).step_by(V::WIDTH) {
+            let x = V::load_or(values, at, 1.0);
+            let y = match function {
+                Elementary::Exp => x.exp(),
+                Elementary::Log => x.ln(),
+                Elementary::Log1p => x.ln_1p(),
+                Elementary::Expm1 => x.exp_m1(),
+            };
+            y.store_at(values, at);
+        }
+    })
+}
+
+/// `out[i] = table[keys[i] − first]`, for whole keys that lie within the table.
+pub fn look_up(table: &[f64], keys: &[f64], first: f64, out: &mut [f64]) {
+    with_lanes!(V => {
+        if let [zero, one] = *table {
+            return out.iter_mut().zip(keys).for_each(|(entry, &key)| *entry = if key == first { zero } else { one });
+        }
+        for (entry, key) in out.iter_mut().zip(keys) {
+            *entry = table[small_index(key - first).min(table.len() - 1)];
+        }
+    })
+}
+
+/// A whole number below 2³² as an index. Adding 2⁵² moves it to the low bits, which is faster than a cast.
+#[inline(always)]
+pub fn small_index(whole: f64) -> usize {
+    (whole + (1u64 << 52) as f64).to_bits() as u32 as usize
+}

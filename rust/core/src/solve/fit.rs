@@ -1,0 +1,238 @@
+//! One fit of a one-dimensional family: the estimate, its outcome and its uncertainty.
+
+use super::search::best_of;
+use super::starts::{family_starts, widened};
+use super::trust_region::information;
+use super::{Climb, Halt, Problem, Unknown};
+use crate::data::Extent;
+use crate::error::{Error, Result, show};
+use crate::family::{Kind, Starts, Theta};
+use crate::linalg::invert;
+use crate::objective::{Likelihood, Sample};
+use smallvec::{SmallVec, smallvec};
+use std::f64::consts::{PI, TAU};
+
+/// Above this many rows, the search runs on a subsample and only its result is refined on all of them.
+const LARGE: usize = 1 << 15;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub max_iter: Option<usize>,
+    /// The gain in the objective that may be left.
+    pub tol: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Status {
+    Converged,
+    Boundary,
+    Stopped,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        ["converged", "boundary", "stopped"][self as usize]
+    }
+}
+
+#[derive(Clone)]
+pub struct Estimate {
+    pub theta: Theta,
+    pub status: Status,
+    pub loglik: f64,
+    pub logprior: f64,
+    pub weight: f64,
+    pub trace: SmallVec<[f64; 12]>,
+    /// NaN for a parameter that is known or on an edge.
+    pub stderr: Theta,
+    /// Kept apart from the standard errors, whose squares could overflow.
+    pub correlation: SmallVec<[f64; 9]>,
+}
+
+pub fn fit(sample: &Sample, start: Option<&[f64]>, options: &Options) -> Result<Estimate> {
+    let smooth = Problem { likelihood: sample, unknowns: Unknown::of_sample(sample, false) };
+    if let Some(index) = smooth.unknowns.iter().position(|unknown| unknown.bounds[0] > unknown.bounds[1]) {
+        let name = &sample.model.spec().params[index].name;
+        return Err(Error::NoEstimate(format!(
+            "the prior on {name} excludes every value that {name} can take for these data; widen the prior"
+        )));
+    }
+    let climb = search(sample, &smooth, start, options);
+    match climb.halt {
+        Halt::Maximum | Halt::Stopped if !runs_to_tail_bound(&smooth, &climb) => {
+            Ok(conclude(sample, &smooth, climb))
+        }
+        _ => Err(explain(sample, &climb)),
+    }
+}
+
+fn runs_to_tail_bound(problem: &Problem, climb: &Climb) -> bool {
+    problem
+        .unknowns
+        .iter()
+        .zip(&climb.theta)
+        .any(|(unknown, &at)| unknown.kind == Kind::TailIndex && unknown.is_free() && at == -1.0)
+}
+
+fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Options) -> Climb {
+    if let Some(start) = start {
+        return best_of(&Problem::of_sample(sample), &Starts::near(start), options);
+    }
+    let (model, glance) = (&sample.model, sample.glance());
+    let is_scanned = model.spec().redescending
+        && model
+            .slots
+            .iter()
+            .zip(&model.spec().params)
+            .any(|(slot, param)| param.kind.is_width() && !slot.is_free());
+    let has_closed_form = sample.is_plain()
+        && !model.has_priors()
+        && model.spec().position(|kind| matches!(kind, Kind::Cusp | Kind::LowerEnd)).is_some();
+    if sample.summary.is_none() && sample.len() > LARGE && !is_scanned && !has_closed_form {
+        let part = sample.subsample(sample.len() / 128 + 2048);
+        let rough = search(&part, &Problem::of_sample(&part), None, &Options::default());
+        if rough.halt == Halt::Maximum
+            && let climb = best_of(&Problem::of_sample(sample), &Starts::near(&rough.theta), options)
+            && matches!(climb.halt, Halt::Maximum | Halt::Stopped)
+        {
+            return climb;
+        }
+    }
+    let starts = family_starts(model, &glance, &model.known());
+    let first = starts.list[0].clone();
+    let is_valid =
+        smooth.unknowns.iter().zip(&first).all(|(unknown, &at)| unknown.kind.domain().contains(at));
+    let is_exact = starts.exact && sample.is_plain();
+    if is_exact && !model.has_priors() || smooth.unknowns.iter().all(|unknown| !unknown.is_free()) {
+        let mut climb = Climb::at(smooth, first, if is_valid { Halt::Maximum } else { Halt::Ridge });
+        if !climb.value().is_finite() {
+            climb.taylor.value = smooth.value(&climb.theta);
+            climb.trace[0] = climb.value();
+        }
+        if is_valid && climb.value() == f64::NEG_INFINITY {
+            climb.halt = Halt::Infeasible;
+        }
+        return climb;
+    }
+    let problem = Problem::of_sample(sample);
+    let climb = best_of(&problem, &widened(starts, sample, &glance, &problem), options);
+    // A point mass that explains the data exactly is an edge that no climb can reach.
+    if !matches!(climb.halt, Halt::Maximum | Halt::Stopped)
+        && is_valid
+        && smooth.value(&first) == f64::INFINITY
+    {
+        return Climb::at(smooth, first, Halt::Maximum);
+    }
+    climb
+}
+
+fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
+    let (model, size) = (&sample.model, climb.theta.len());
+    let is_free = |index: usize| model.slots[index].is_free();
+    let on_edge =
+        |index: usize| is_free(index) && problem.unknowns[index].bounds.contains(&climb.theta[index]);
+    let status = match climb.halt {
+        Halt::Stopped => Status::Stopped,
+        _ if (0..size).any(on_edge) || climb.value() == f64::INFINITY => Status::Boundary,
+        _ => Status::Converged,
+    };
+    let at_corner = |index: usize| {
+        problem.unknowns[index].kinks.as_ref().is_some_and(|kinks| kinks.contains(&climb.theta[index]))
+    };
+    let mut interior: SmallVec<[usize; 4]> =
+        (0..size).filter(|&i| is_free(i) && !on_edge(i) && !at_corner(i)).collect();
+    let logprior = model.log_prior(&climb.theta);
+    let loglik = if model.has_priors() || !climb.value().is_finite() {
+        sample.value(&climb.theta)
+    } else {
+        climb.value()
+    };
+
+    if interior.iter().any(|&index| climb.charts[index].is_none()) {
+        climb.charts = problem.charts(&climb.theta);
+        climb.taylor = problem.taylor(&climb.theta, &climb.charts);
+    }
+    let slope = |index: usize| climb.charts[index].map_or(f64::NAN, |chart| chart.seed().first);
+    let mut taylor = climb.taylor.clone();
+    if let Some(cusp) = model.spec().position(|kind| kind == Kind::Cusp) {
+        taylor.hessian[cusp * size + cusp] -= sample.cusp_information(&climb.theta, slope(cusp));
+        if sample.is_plain() {
+            (taylor.hessian[1], taylor.hessian[size]) = (0.0, 0.0);
+        }
+    }
+    interior.retain(|&mut index| -taylor.hessian[index * size + index] > 1e-13 * sample.weight);
+    let mut covariance = information(&taylor, &interior);
+    let (mut stderr, mut correlation): (Theta, SmallVec<[f64; 9]>) =
+        (smallvec![f64::NAN; size], smallvec![f64::NAN; size * size]);
+    if loglik.is_finite() && invert(&mut covariance, interior.len(), 0.0).is_some() {
+        let signed = |at: usize| covariance[at * interior.len() + at].sqrt().copysign(slope(interior[at]));
+        for (a, &i) in interior.iter().enumerate() {
+            stderr[i] = signed(a) * slope(i);
+            interior.iter().enumerate().for_each(|(b, &j)| {
+                correlation[i * size + j] = covariance[a * interior.len() + b] / (signed(a) * signed(b))
+            });
+        }
+    }
+    for (at, unknown) in climb.theta.iter_mut().zip(&problem.unknowns) {
+        let is_periodic = unknown.prior.as_ref().is_none_or(|prior| {
+            prior.terms.iter().all(|term| term.kernel.spec().support == crate::family::Support::Circle)
+        });
+        if unknown.kind == Kind::Angle && unknown.is_free() && is_periodic && at.abs() > PI {
+            *at -= (*at / TAU).round() * TAU;
+        }
+    }
+    climb.trace.last_mut().into_iter().for_each(|last| *last = loglik + logprior);
+    Estimate {
+        theta: climb.theta,
+        status,
+        loglik,
+        logprior,
+        weight: sample.weight,
+        trace: climb.trace,
+        stderr,
+        correlation,
+    }
+}
+
+/// Names the cause of a failed search, and a remedy.
+fn explain(sample: &Sample, climb: &Climb) -> Error {
+    let spec = sample.model.spec();
+    let upper = sample
+        .observed
+        .upper
+        .as_ref()
+        .map(|upper| [Extent::of(&sample.observed.x, false), Extent::of(upper, false)]);
+    let tail_index = spec
+        .position(|kind| kind == Kind::TailIndex)
+        .filter(|&at| sample.model.slots[at].is_free() && climb.theta[at] < -0.9);
+    let cause = match (climb.halt, upper) {
+        (Halt::Infeasible, _) if !sample.model.slots.iter().any(|slot| slot.is_free()) => {
+            return Error::Data(format!("the data are impossible under this {}, which has no parameter left to estimate", spec.name));
+        }
+        (Halt::Infeasible, _) => {
+            return Error::NoEstimate(format!("no value that the known parameters and priors allow makes the data possible under {}; free a parameter or widen a prior", spec.name));
+        }
+        (_, Some([lows, highs])) if highs.min == f64::INFINITY || lows.max == f64::NEG_INFINITY => "every row is censored on the same side".into(),
+        (_, Some([lows, highs])) if lows.max <= highs.min => "one value lies within the bounds of every row".into(),
+        (_, None) if sample.extent.min == sample.extent.max => format!("every value is {}, so the data have no spread", show(sample.extent.min)),
+        _ if tail_index.is_some() => "the likelihood keeps rising as xi falls to -1, below which it is unbounded: the data end abruptly".into(),
+        (Halt::Runaway { index, grows }, _) => {
+            let param = &spec.params[index];
+            let hint = match (param.kind, grows) {
+                (kind, false) if kind.is_width() => ", as ties or too few rows allow",
+                (Kind::Shape, true) if spec.position(|kind| kind == Kind::Trials).is_some() => ": the data vary no more than a Binomial's",
+                _ => "",
+            };
+            format!("the likelihood keeps rising as {} {} without limit{hint}", param.name, if grows { "grows" } else { "falls" })
+        }
+        (Halt::Ridge, _) => "the likelihood is flat in some direction, so the data do not determine every parameter".into(),
+        _ => {
+            let message = format!("the search for {}'s maximum stalled; try start=, a prior, or regularize=True", spec.name);
+            return Error::Convergence { message, last: climb.theta.to_vec() };
+        }
+    };
+    Error::NoEstimate(format!(
+        "{} has no estimate: {cause}. Give a parameter a value or a prior, or pass regularize=True",
+        spec.name
+    ))
+}

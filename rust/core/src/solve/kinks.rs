@@ -1,0 +1,134 @@
+//! Maximises over a parameter in which the objective has corners: a Laplace location or prior, for instance.
+//!
+//! The other parameters are profiled out, and the profile's one-sided slopes steer a search among the corners.
+
+use super::newton::newton;
+use super::{Climb, Halt, Options, Problem};
+use crate::family::Theta;
+
+/// The best point with the parameter held at one corner, and the slopes just before and just after it.
+struct Corner {
+    climb: Climb,
+    slopes: [f64; 2],
+}
+
+struct Search<'a> {
+    problem: &'a Problem<'a>,
+    options: &'a Options,
+    index: usize,
+    kinks: &'a [f64],
+}
+
+pub fn climb(problem: &Problem, start: Theta, options: &Options) -> Climb {
+    let kinked = problem
+        .unknowns
+        .iter()
+        .enumerate()
+        .find_map(|(index, unknown)| Some((index, unknown.kinks.as_ref()?)));
+    match kinked {
+        Some((index, kinks)) => Search { problem, options, index, kinks }.from(start),
+        None => newton(problem, start, options),
+    }
+}
+
+impl Search<'_> {
+    fn from(&self, start: Theta) -> Climb {
+        let count = self.kinks.len();
+        let piece = self.kinks.partition_point(|&kink| kink < start[self.index]);
+        let mut position = piece.min(count - 1);
+        let mut theta = start.clone();
+        if self.kinks[position] != start[self.index] {
+            let inside = self.within(piece, start);
+            let ends = self.ends(piece);
+            match inside.halt {
+                Halt::Maximum | Halt::Stopped if piece > 0 && inside.theta[self.index] == ends[0] => {
+                    position = piece - 1
+                }
+                Halt::Maximum | Halt::Stopped if piece < count && inside.theta[self.index] == ends[1] => {}
+                Halt::Ridge => {}
+                _ => return inside,
+            }
+            theta = inside.theta;
+        }
+
+        // Gallop, then bisect, to the first corner after which the profile no longer rises.
+        let (mut low, mut high, mut stride) = (0, count, 1);
+        let mut found = None;
+        while low < high {
+            let corner = self.corner(position, theta);
+            theta = corner.climb.theta.clone();
+            let rises = corner.slopes[1] > 0.0;
+            if rises {
+                low = position + 1;
+            } else {
+                // A corner that the profile rises to ends the search at once.
+                low = if corner.slopes[0] > 0.0 { position } else { low };
+                (high, found) = (position, Some(corner));
+            }
+            let middle = low.midpoint(high);
+            position = if rises {
+                (position + stride).min(middle)
+            } else {
+                position.saturating_sub(stride).max(middle)
+            };
+            stride *= 2;
+        }
+        match found {
+            Some(corner) if corner.slopes[0] >= 0.0 => self.settle(high, corner),
+            _ => self.within(high, theta),
+        }
+    }
+
+    /// Takes the corner, or the midpoint of a flat stretch that starts there.
+    fn settle(&self, position: usize, corner: Corner) -> Climb {
+        let mut theta = corner.climb.theta.clone();
+        let is_flat = |position| self.corner(position, theta.clone()).slopes[0] == 0.0;
+        if corner.slopes[1] == 0.0 && position + 1 < self.kinks.len() && is_flat(position + 1) {
+            theta[self.index] = self.kinks[position].midpoint(self.kinks[position + 1]);
+            return climb(&self.problem.confined(self.index, [theta[self.index]; 2]), theta, self.options);
+        }
+        corner.climb
+    }
+
+    /// The ends of the smooth piece before corner `piece`, just inside the corners.
+    fn ends(&self, piece: usize) -> [f64; 2] {
+        let bounds = self.problem.unknowns[self.index].bounds;
+        let low = piece.checked_sub(1).map_or(bounds[0], |before| self.kinks[before].next_up());
+        [low, self.kinks.get(piece).map_or(bounds[1], |kink| kink.next_down()).max(low)]
+    }
+
+    fn within(&self, piece: usize, mut theta: Theta) -> Climb {
+        let problem = self.problem.confined(self.index, self.ends(piece));
+        theta[self.index] = problem.unknowns[self.index].clamp(theta[self.index]);
+        climb(&problem, theta, self.options)
+    }
+
+    fn corner(&self, position: usize, mut theta: Theta) -> Corner {
+        let (kink, came_from) = (self.kinks[position], theta[self.index]);
+        theta[self.index] = kink;
+        let climb = climb(&self.problem.confined(self.index, [kink; 2]), theta, self.options);
+        let slopes = [(kink.next_down(), 1.0), (kink.next_up(), -1.0)].map(|(at, towards_corner)| {
+            let mut theta = climb.theta.clone();
+            theta[self.index] = at;
+            let side = Climb::at(self.problem, theta, Halt::Stalled);
+            let slope = side.taylor.gradient[self.index];
+            if !climb.value().is_finite() {
+                came_from - kink
+            } else if !(side.value()
+                > climb.value()
+                    - 1e-3 * self.problem.likelihood.weight().min(1.0)
+                    - 4.0
+                        * slope.abs()
+                        * side.charts[self.index].map_or(0.0, |chart| chart.distance(kink).abs()))
+            {
+                // The objective steps down on this side.
+                towards_corner
+            } else if slope.abs() < 1e-13 * self.problem.likelihood.weight() {
+                0.0
+            } else {
+                slope
+            }
+        });
+        Corner { climb, slopes }
+    }
+}

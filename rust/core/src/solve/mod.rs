@@ -1,0 +1,21 @@
+//! Maximises the objective of a one-dimensional family, and maps it on grids and profiles.
+
+mod fit;
+mod grid;
+mod kinks;
+mod newton;
+mod problem;
+mod profile;
+mod regularize;
+mod search;
+mod starts;
+mod trust_region;
+
+pub use fit::{Estimate, Options, Status, fit};
+pub use grid::grid;
+pub use newton::{Climb, Halt};
+pub use problem::{Problem, Unknown};
+pub use profile::profile_interval;
+pub use regularize::{regularized, rough_estimate};
+pub use search::ascend;
+pub use starts::{family_starts, repaired};

@@ -1,0 +1,98 @@
+//! From starts to the best maximum: regular ones first, then edges.
+
+use super::kinks::climb;
+use super::starts::repaired;
+use super::{Climb, Halt, Options, Problem};
+use crate::family::{Kind, Starts, Theta};
+
+/// Climbs from one start. If that runs towards an edge that is still a distribution, it goes all the way.
+pub fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
+    let mut last = climb(problem, start.clone(), options);
+    let on = |kinds: &[Kind], value| {
+        problem
+            .unknowns
+            .iter()
+            .zip(&last.theta)
+            .position(|(unknown, &at)| kinds.contains(&unknown.kind) && at == value)
+    };
+    match last.halt {
+        // At a zero mean or concentration the other parameters have no effect.
+        Halt::Ridge if on(&[Kind::Intensity, Kind::Concentration], 0.0).is_some() => {
+            last.halt = Halt::Maximum
+        }
+        Halt::Runaway { .. } | Halt::Ridge | Halt::Stalled => return to_edge(problem, &start, last, options),
+        _ => {}
+    }
+    last
+}
+
+fn to_edge(problem: &Problem, start: &[f64], mut last: Climb, options: &Options) -> Climb {
+    for (index, unknown) in problem.unknowns.iter().enumerate() {
+        let edge = unknown.bounds[usize::from(last.theta[index] > start[index])];
+        if !unknown.is_free() || last.theta[index] == start[index] || last.theta[index] == edge {
+            continue;
+        }
+        if unknown.kind == Kind::TailIndex && edge == -1.0 {
+            if last.theta[index] < -0.9 {
+                last.halt = Halt::Runaway { index, grows: false };
+            }
+            continue;
+        }
+        let mut theta = last.theta.clone();
+        theta[index] = edge;
+        if unknown.kind.domain().contains(edge)
+            && problem.value(&theta) >= last.value() - problem.noise(last.value())
+        {
+            let held = problem.confined(index, [edge; 2]);
+            let on_edge = match problem.likelihood.value(&theta) {
+                f64::INFINITY => Climb::at(&held, theta, Halt::Maximum),
+                _ => ascend(&held, theta, options),
+            };
+            if on_edge.halt == Halt::Maximum {
+                return on_edge.after(&last);
+            }
+        }
+    }
+    last
+}
+
+/// Higher is better: a finite maximum, then an infinite one on an edge, then a reason for having neither.
+fn rank(problem: &Problem, climb: &Climb) -> u8 {
+    let priors = || {
+        problem
+            .unknowns
+            .iter()
+            .zip(&climb.theta)
+            .filter_map(|(unknown, &at)| Some(unknown.prior.as_ref()?.log_density(at)))
+    };
+    match climb.halt {
+        Halt::Maximum | Halt::Stopped if (climb.value() + priors().sum::<f64>()).is_finite() => 5,
+        Halt::Maximum | Halt::Stopped => 4,
+        Halt::Runaway { .. } => 3,
+        Halt::Ridge => 2,
+        Halt::Stalled => 1,
+        Halt::Infeasible => 0,
+    }
+}
+
+pub fn best_of(problem: &Problem, starts: &Starts, options: &Options) -> Climb {
+    let mut best: Option<(u8, Climb)> = None;
+    for (tried, start) in starts.list.iter().enumerate() {
+        if tried >= starts.always && best.as_ref().is_some_and(|best| best.0 == 5) {
+            break;
+        }
+        let mut climb = ascend(problem, repaired(problem, start, false), options);
+        if climb.halt == Halt::Infeasible {
+            climb = ascend(problem, repaired(problem, start, true), options);
+        }
+        let rank = rank(problem, &climb);
+        let beats = |(other_rank, other): &(u8, Climb)| {
+            rank > *other_rank
+                || rank == *other_rank && climb.value() > other.value() + problem.noise(other.value())
+        };
+        if best.as_ref().is_none_or(beats) {
+            best = Some((rank, climb));
+        }
+    }
+    best.expect("every family offers a start").1
+}

@@ -1,0 +1,157 @@
+//! Where searches begin, so that users never have to say.
+
+use super::Problem;
+use crate::family::{Glance, Kind, Starts, Theta};
+use crate::objective::{Model, Sample, Slot};
+use crate::parallel;
+
+/// The family's own starts, with the known parameters filled in.
+pub fn family_starts(model: &Model, glance: &Glance, known: &[Option<f64>]) -> Starts {
+    let mut starts = model.kernel.starts(glance, known);
+    for start in &mut starts.list {
+        start.resize(known.len(), 0.0);
+        start.iter_mut().zip(known).for_each(|(value, known)| *value = known.unwrap_or(*value));
+    }
+    starts
+}
+
+/// Adds the starts that priors and several modes call for.
+pub fn widened(mut starts: Starts, sample: &Sample, glance: &Glance, problem: &Problem) -> Starts {
+    let (model, spec) = (&sample.model, sample.model.spec());
+    let mut add = |start: Theta| {
+        starts.list.insert(starts.always, start);
+        starts.always += 1;
+    };
+    // A prior that disagrees with the data can hold a second mode.
+    let priors = || model.slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.prior()?)));
+    for turn in 0..priors().map(|(_, prior)| prior.anchors.len()).max().unwrap_or(0) {
+        let mut known = model.known();
+        priors().for_each(|(index, prior)| {
+            known[index] =
+                prior.anchors.get(turn).or(prior.anchors.last()).map(|&at| problem.unknowns[index].clamp(at))
+        });
+        add(family_starts(model, glance, &known).list.swap_remove(0));
+    }
+    // With the scale free, the location has one mode unless the tails are heavier than Cauchy's.
+    let is_constrained = |kind: Kind, slot: &Slot| match slot {
+        Slot::Known(source) if kind == Kind::Limit => source.get(0) < 1.0,
+        slot => kind.is_width() && !matches!(slot, Slot::Free(None)),
+    };
+    if spec.redescending
+        && spec.params.iter().zip(&model.slots).any(|(param, slot)| is_constrained(param.kind, slot))
+        && let Some(location) =
+            spec.position(|kind| kind == Kind::Location).filter(|&at| model.slots[at].is_free())
+    {
+        let mut known = model.known();
+        priors().for_each(|(index, prior)| known[index] = prior.anchors.first().copied());
+        let base = repaired(problem, &family_starts(model, glance, &known).list[0], false);
+        modes(problem, glance, base, location).into_iter().for_each(add);
+    }
+    starts
+}
+
+/// The best few rows as locations. Among many rows, a coarse scan picks stretches that a fine one then covers.
+fn modes(problem: &Problem, glance: &Glance, base: Theta, location: usize) -> Vec<Theta> {
+    const KEPT: usize = 6;
+    let mut points = glance.x.to_vec();
+    points.sort_unstable_by(f64::total_cmp);
+    let candidates = (1 << 26) / points.len().clamp(1 << 10, 1 << 20);
+    let at = |row: usize| {
+        let mut theta = base.clone();
+        theta[location] = problem.unknowns[location].clamp(points[row]);
+        theta
+    };
+    let peaks = |mut rows: Vec<usize>| {
+        rows.sort_unstable();
+        rows.dedup_by_key(|row| points[*row]);
+        let values = parallel::collect(rows.len(), parallel::span(3 * points.len(), 1), |i| {
+            problem.value(&at(rows[i]))
+        });
+        let width = problem.likelihood.unit(&base, location);
+        // A close neighbour that is higher lies on the same hill.
+        let is_overshadowed = |i: usize, j: usize| {
+            values
+                .get(j)
+                .is_some_and(|&other| other > values[i] && (points[rows[i]] - points[rows[j]]).abs() < width)
+        };
+        let mut order: Vec<usize> = (0..rows.len())
+            .filter(|&i| !is_overshadowed(i, i.wrapping_sub(1)) && !is_overshadowed(i, i + 1))
+            .collect();
+        order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
+        order.iter().take(KEPT).map(|&i| rows[i]).collect::<Vec<_>>()
+    };
+    let stride = points.len().div_ceil(candidates);
+    let mut best = peaks((stride / 2..points.len()).step_by(stride).collect());
+    if stride > 1 {
+        let around = |&row: &usize| {
+            (row.saturating_sub(stride)..points.len().min(row + stride))
+                .step_by((2 * KEPT * stride).div_ceil(candidates))
+        };
+        best = peaks(best.iter().flat_map(around).chain(best.iter().copied()).collect());
+    }
+    best.into_iter().map(at).collect()
+}
+
+/// The start moved within the bounds and off any end that a chart cannot leave. With `seek`, it is also moved,
+/// one parameter at a time, until the objective is finite.
+pub fn repaired(problem: &Problem, start: &[f64], seek: bool) -> Theta {
+    let mut theta = Theta::from(start);
+    let nudge = 0.5 / (problem.likelihood.weight() + 1.0);
+    for (index, unknown) in problem.unknowns.iter().enumerate() {
+        let ([low, high], [first, last]) = (unknown.bounds, unknown.kind.domain().ends);
+        let is_reachable = |value: f64| {
+            first < value && value < last
+                || matches!(unknown.kind, Kind::Limit | Kind::Concentration)
+                    && unknown.kind.domain().contains(value)
+        };
+        let value = unknown.clamp(theta[index]);
+        let anchor = unknown.prior.as_ref().and_then(|prior| prior.anchors.first().copied());
+        let is_excluded =
+            |value| unknown.prior.as_ref().is_some_and(|prior| !prior.log_density(value).is_finite());
+        if !unknown.is_free() || is_reachable(value) && !is_excluded(value) {
+            theta[index] = if unknown.is_free() { value } else { low };
+            continue;
+        }
+        let size = start
+            .iter()
+            .zip(&problem.unknowns)
+            .find(|(at, other)| at.is_normal() && !other.kind.domain().ends[0].is_finite())
+            .map_or(1.0, |(at, _)| at.abs());
+        let fallback = match unknown.kind {
+            Kind::Probability | Kind::Chance => value.clamp(nudge, 1.0 - nudge),
+            Kind::Intensity => nudge,
+            Kind::Scale | Kind::Deviation => size,
+            Kind::Variance => size * size,
+            Kind::TailIndex => 0.0,
+            _ => 1.0,
+        };
+        let choices = anchor.into_iter().chain([
+            fallback,
+            low.midpoint(high),
+            2.0 * low,
+            0.5 * high,
+            low + 1.0,
+            high - 1.0,
+        ]);
+        theta[index] =
+            choices.into_iter().find(|&at| low < at && at < high && is_reachable(at)).unwrap_or(fallback);
+    }
+    if !seek {
+        return theta;
+    }
+    // A wider scale is the usual cure, so it goes first.
+    let mut order: Vec<usize> = (0..theta.len()).filter(|&index| problem.unknowns[index].is_free()).collect();
+    order.sort_by_key(|&index| !problem.unknowns[index].kind.is_width());
+    let moved = |index: usize, u: f64| {
+        let mut point = theta.clone();
+        point[index] = problem.unknowns[index].clamp(problem.chart(&theta, index).advance(u));
+        point
+    };
+    let moves = (-2..60).flat_map(|power| {
+        order.iter().flat_map(move |&index| [(index, 2f64.powi(power)), (index, -2f64.powi(power))])
+    });
+    moves
+        .map(|(index, u)| moved(index, u))
+        .find(|point| problem.value(point).is_finite())
+        .unwrap_or_else(|| theta.clone())
+}
