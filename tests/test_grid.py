@@ -301,6 +301,31 @@ def test_flat_priors_give_a_normal_its_student_and_inverse_gamma_marginals(axes)
         _ = g.log_evidence
 
 
+@pytest.mark.parametrize(
+    ("model", "x", "name", "posterior"),
+    [
+        (lk.Bernoulli(lk.Beta(1, 1)), [1, 1, 1], "p", stats.beta(4, 1)),
+        (lk.Bernoulli(lk.Beta(0.5, 0.5)), [1, 1, 1], "p", stats.beta(3.5, 0.5)),
+        (lk.Poisson(lk.Gamma(1, rate=1)), [0, 0, 0], "rate", stats.gamma(1, 0, 1 / 4)),
+        (lk.Poisson(lk.Gamma(0.5, rate=1)), [0, 0, 0], "rate", stats.gamma(0.5, 0, 1 / 4)),
+    ],
+    ids=["p-finite", "p-infinite", "rate-finite", "rate-infinite"],
+)
+def test_automatic_axes_hold_a_posterior_that_peaks_on_an_edge(model, x, name, posterior):
+    assert lk.grid(model, x).mean[name] == pytest.approx(posterior.mean(), abs=0.05 * posterior.std())
+
+
+def test_automatic_axes_hold_both_modes():
+    x, model = [-10.2, -10, 10, 10.1], lk.Cauchy(scale=1)
+    values = np.linspace(-30, 30, 6001)
+    density = np.exp(logpdf("Cauchy", x, loc=values[:, None], scale=1).sum(axis=1))
+    assert lk.grid(model, x).mean["loc"] == pytest.approx(np.average(values, weights=density), abs=0.05)
+
+
+def test_repeated_candidates_share_their_mass():
+    assert_close(lk.grid(lk.Bernoulli(), [1, 0], {"p": [0.5, 0.5]}).posterior, [0.5, 0.5])
+
+
 def test_the_best_cells_for_coin_flips():
     g = lk.grid(lk.Bernoulli(lk.Beta(4, 8)), FLIPS, {"p": np.linspace(0.001, 0.999, 999)})
     assert (g.mle["p"], g.map["p"]) == pytest.approx((0.7, 0.5))
