@@ -225,3 +225,20 @@ def test_a_mixtures_intervals_come_from_its_own_likelihood():
         assert [fit.loglik - profile(end) for end in (low, high)] == pytest.approx([DROP, DROP], abs=1e-4)
     wanted = fit.params["1.mu"] + Z * fit.stderr["1.mu"] * np.array([-1, 1])
     assert_allclose(fit.interval("1.mu", method="wald"), wanted)
+
+
+def test_a_components_infinite_df_has_a_lower_end():
+    z = stats.norm.ppf((np.arange(40) + 0.5) / 40)
+    low, high = lk.fit(lk.Mixture(lk.StudentT(), k=2), np.r_[z, 1e4 + z]).interval("0.df")
+    profile = best_over(lambda s: stats.t.logpdf(z, low, 0, s).sum(), 0.1, 3)
+    assert (normal(z, 0, z.std()).sum() - profile, high) == pytest.approx((DROP, np.inf), abs=1e-3)
+
+
+def test_a_weight_of_zero_has_an_upper_end():
+    x = np.array([0, 1, 1, 2, 2, 1, 1, 2, 3, 1])
+    fit = lk.fit(lk.Mixture([lk.Constant(0), lk.Poisson()]), x)
+    low, high = fit.interval("weights[0]")
+    profile = best_over(
+        lambda r: np.log(high * (x == 0) + (1 - high) * stats.poisson.pmf(x, r)).sum(), 0.1, 5
+    )
+    assert (low, fit.loglik - profile) == pytest.approx((0, DROP), abs=1e-5)

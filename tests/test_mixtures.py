@@ -1,4 +1,4 @@
-"""Gaussian mixtures: the best optimum in any units, collapse, the solver's options, and predictions."""
+"""Fitting mixtures: the best optimum in any units, collapse, the solver's options, and predictions."""
 
 import pickle
 
@@ -289,3 +289,16 @@ def test_standard_errors_of_a_huge_mixture_are_refused_with_the_count():
     with pytest.raises(lk.Error, match=r"6,?641"):
         _ = fit.stderr
     assert "BIC" in fit.summary()
+
+
+def test_components_whose_ends_are_parameters_separate():
+    fit = lk.fit(lk.Mixture(lk.Uniform(), k=2), np.r_[np.linspace(0, 1, 30), np.linspace(5, 7, 30)])
+    assert fit.dist.components == (lk.Uniform(0, 1), lk.Uniform(5, 7))
+    tail = stats.pareto.ppf(np.arange(40) / 40, 4)
+    fit = lk.fit(lk.Mixture(lk.Pareto(), k=2), np.r_[tail, 100 * tail])
+    assert_array_equal(stacked(fit, "scale"), [1, 100])
+
+
+def test_a_mixture_of_rows_that_are_all_censored_says_so():
+    with pytest.raises(lk.NoEstimateError, match="censored"):
+        lk.fit(lk.Mixture(lk.Weibull(), k=2), lk.Censored.right(np.arange(1, 30), censored=True))

@@ -296,3 +296,10 @@ def test_without_priors_empties_only_the_priors(model, twin):
 def test_the_twin_of_a_map_fit_is_the_mle_under_the_same_names():
     fit = lk.fit(lk.Normal(var=INVERSE).without_priors(), X)
     assert fit.params == pytest.approx({"mu": X.mean(), "var": X.var()})
+
+
+@pytest.mark.parametrize("flip", [0, 1])
+def test_a_prior_with_a_pole_leaves_a_unanimous_sample_on_its_edge(flip):
+    fit = lk.fit(lk.Bernoulli(lk.Beta(0.5, 0.5)), [flip] * 3)
+    assert (fit.status, fit.params["p"]) == ("boundary", flip)
+    assert fit.posterior == lk.Beta(0.5 + 3 * flip, 3.5 - 3 * flip)

@@ -293,3 +293,13 @@ def test_independent_columns_by_position_skip_only_their_own_gaps():
     assert_allclose([fit.dist.mean(), fit.dist.var()], [[4, 2], [4, 2]])
     assert fit.dist.entropy() == pytest.approx(stats.norm(4, 2).entropy() + stats.poisson(2).entropy())
     assert_allclose(fit.dist.sample(10_000, rng=0).mean(axis=0), [4, 2], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lk.MultivariateNormal(), lk.Independent(lk.Normal()), lk.Mixture(lk.MultivariateNormal(), k=2)],
+    ids=repr,
+)
+def test_a_column_with_no_values_gets_no_invented_estimate(model):
+    with pytest.raises((lk.DataError, lk.NoEstimateError), match="empty"):
+        lk.fit(model, {"full": ROWS[:, 0], "empty": np.full(60, np.nan)}, nan_policy="omit")
