@@ -1,5 +1,6 @@
 """One entry for each one-dimensional family, and a likelihood and an optimiser built on SciPy alone."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,7 +15,7 @@ inf = np.inf
 
 
 class Parameter(NamedTuple):
-    """A true value, its range, the power of the data's unit that it carries, and whether it follows an offset."""
+    """A true value, its range, the power of the data's unit that it carries, and whether it shifts."""
 
     value: float
     low: float = -inf
@@ -109,7 +110,7 @@ class Family:
         return any(p.shifts for p in self.parameters.values())
 
     def model(self, **slots):
-        """The model with these slots. Removing a prior from an alternative parameter leaves that one empty."""
+        """The model with these slots. An alternative parameter is left empty by removing its prior."""
         if self.alternative and self.alternative not in slots:
             slots[self.alternative] = lk.Uniform(0, 1)
             return self.kind(**{**self.given, **slots}).without_priors()
@@ -140,6 +141,14 @@ class Family:
                 terms = terms - twin.log_mass(*window)
             total = np.sum(weights * terms, axis=-1)
         return np.where(np.isnan(total), -inf, total)[()]
+
+    def neighbours(self, best):
+        """Points around ``best`` along every axis and diagonal."""
+        steps = np.array(list(itertools.product([-1e-3, 0, 1e-3], repeat=len(best))))
+        return {
+            name: p.from_line(p.to_line(best[name]) + steps[:, [i]])
+            for i, (name, p) in enumerate(self.parameters.items())
+        }
 
     def maximise(self, objective, names=None):
         """The named parameters' best values near the truth, and the objective there."""

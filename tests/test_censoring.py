@@ -89,9 +89,6 @@ def can_censor(family):
 @each(PRIMARY, can_censor)
 @pytest.mark.parametrize("censoring", ["right", "left", "interval"])
 def test_censoring(family, censoring):
-    if family.kind is lk.Bernoulli:
-        # An inclusive bound on two outcomes is exact or says nothing, so only a mix leaves both outcomes in view.
-        censoring = "mixed"
     check_against_scipy(family, censoring)
 
 
@@ -156,6 +153,28 @@ def test_censored_and_truncated_fits_follow_the_units(family, unit):
     )
     expected = {name: p.converted(fit.params[name], unit, 0) for name, p in family.parameters.items()}
     assert family.estimates(scaled) == pytest.approx(expected, rel=1e-5, abs=0)
+
+
+@each(PRIMARY, can_censor)
+@pytest.mark.parametrize("is_truncated", [False, True])
+def test_small_partly_seen_samples_give_a_true_maximum_or_no_estimate(family, is_truncated):
+    for seed, n in enumerate([2, 3, 4, 6, 10, 20] * 3):
+        rng = np.random.default_rng(seed)
+        x, window = family.draw(n, seed), None
+        if is_truncated:
+            x, window = truncate(family, family.draw(3 * n + 10, seed), "by row", rng)
+            x, window = x[:n], tuple(bound[:n] for bound in window)
+        lower, upper = censor(family, x, "mixed", rng)
+        model = lk.Truncated(family.model(), *window) if window else family.model()
+        try:
+            fit = lk.fit(model, lk.Censored(lower, upper))
+        except lk.NoEstimateError:
+            continue
+        if fit.status == "converged":
+            best, rows = family.estimates(fit), (lower, upper, 1.0, window)
+            assert fit.loglik == pytest.approx(family.loglik(best, *rows), abs=1e-6), seed
+            assert family.loglik(family.neighbours(best), *rows).max() <= fit.loglik + 1e-8, seed
+            assert all(0 < fit.stderr[name] < inf for name in best if name not in family.rough), seed
 
 
 def test_the_two_flags_have_opposite_senses():

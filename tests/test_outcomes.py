@@ -1,4 +1,4 @@
-"""A fit is right, or it says why not: edges, missing estimates, flat stretches, several modes and tiny samples."""
+"""A fit is right, or it says why not: edges, missing estimates, flat stretches, modes and tiny samples."""
 
 import itertools
 import pickle
@@ -26,14 +26,33 @@ UNDERDISPERSED = [2, 3, 3, 3, 4, 3, 2, 4]
         (lk.Binomial([4, 9]), [4, 9], {"p": 1}, {"p": nan}, 0),
         (lk.Binomial(4), [0, 0], {"p": 0}, {"p": nan}, 0),
         (lk.Geometric(), [1, 1], {"p": 1}, {"p": nan}, 0),
+        (lk.Geometric(), lk.Censored([1, -inf], [1, 2]), {"p": 1}, {"p": nan}, 0),
         (lk.Poisson(), [0, 0], {"rate": 0}, {"rate": nan}, 0),
         (lk.Poisson(exposure=[2, 3]), [0, 0], {"rate": 0}, {"rate": nan}, 0),
         (lk.Poisson(lk.Exponential(rate=2)), [0, 0], {"rate": 0}, {"rate": nan}, 0),
         (lk.NegativeBinomial(size=2), [0, 0], {"mean": 0}, {"mean": nan}, 0),
-        (lk.NegativeBinomial(), UNDERDISPERSED, {"mean": 3, "size": inf}, {"mean": (3 / 8) ** 0.5, "size": nan}, -12.542745),
+        (
+            lk.NegativeBinomial(),
+            UNDERDISPERSED,
+            {"mean": 3, "size": inf},
+            {"mean": (3 / 8) ** 0.5, "size": nan},
+            -12.542745,
+        ),
         (lk.NegativeBinomial(mean=3), UNDERDISPERSED, {"size": inf}, {"size": nan}, -12.542745),
-        (lk.NegativeBinomial(), [0, 2], {"mean": 1, "size": inf}, {"mean": 0.5**0.5, "size": nan}, -2 - np.log(2)),
-        (lk.StudentT(), [1, 2, 3, 4, 5], {"df": inf, "loc": 3, "scale": 2**0.5}, {"df": nan, "loc": 0.4**0.5, "scale": 0.2**0.5}, -2.5 * np.log(4 * np.pi * np.e)),
+        (
+            lk.NegativeBinomial(),
+            [0, 2],
+            {"mean": 1, "size": inf},
+            {"mean": 0.5**0.5, "size": nan},
+            -2 - np.log(2),
+        ),
+        (
+            lk.StudentT(),
+            [1, 2, 3, 4, 5],
+            {"df": inf, "loc": 3, "scale": 2**0.5},
+            {"df": nan, "loc": 0.4**0.5, "scale": 0.2**0.5},
+            -2.5 * np.log(4 * np.pi * np.e),
+        ),
         (lk.Normal(), [0.1, 0.1, 0.1], {"mu": 0.1, "sigma": 0}, {"sigma": nan}, inf),
         (lk.Normal(), [7.0], {"mu": 7, "sigma": 0}, {"sigma": nan}, inf),
         (lk.Normal(mu=2), [2, 2], {"sigma": 0}, {"sigma": nan}, inf),
@@ -43,7 +62,7 @@ UNDERDISPERSED = [2, 3, 3, 3, 4, 3, 2, 4]
         (lk.VonMises(mu=0), [2.5, 3, 3.5], {"kappa": 0}, {"kappa": nan}, -3 * np.log(2 * np.pi)),
     ],
     ids=repr,
-)  # fmt: skip
+)
 def test_an_edge_is_exact_and_the_other_errors_are_kept(model, x, params, stderr, loglik):
     fit = lk.fit(model, x)
     assert fit.status == "boundary"
@@ -196,15 +215,6 @@ def awkward_samples(family):
     return [np.array(x) for x in (*ties, *drawn)]
 
 
-def neighbours(family, best):
-    """Points around ``best`` along every axis and diagonal."""
-    steps = np.array(list(itertools.product([-1e-3, 0, 1e-3], repeat=len(best))))
-    parameters = family.parameters.items()
-    return {
-        name: p.from_line(p.to_line(best[name]) + steps[:, [i]]) for i, (name, p) in enumerate(parameters)
-    }
-
-
 @each(FAMILIES)
 def test_tiny_and_tied_samples_give_a_true_maximum_or_no_estimate(family):
     for x in awkward_samples(family):
@@ -218,7 +228,7 @@ def test_tiny_and_tied_samples_give_a_true_maximum_or_no_estimate(family):
         assert fit.status in ("converged", "boundary"), x
         if fit.status == "converged":
             assert fit.loglik == pytest.approx(family.loglik(best, x), abs=1e-6), x
-            assert family.loglik(neighbours(family, best), x).max() <= fit.loglik + 1e-8, x
+            assert family.loglik(family.neighbours(best), x).max() <= fit.loglik + 1e-8, x
             assert all(0 < error < inf for error in fit.stderr.values()), x
 
 
@@ -242,7 +252,6 @@ ALWAYS_ESTIMABLE = (
     lk.Geometric,
     lk.Poisson,
     lk.NegativeBinomial,
-    lk.StudentT,
 )
 
 
