@@ -61,18 +61,12 @@ def fit(
     >>> round(lk.fit(lk.Normal(mu=lk.Normal(0, 1), sigma=0.7), [2.0]).params["mu"], 3)
     1.342
     """
-    is_default = (
-        regularize is False
-        and accelerate is True
-        and start is n_starts is max_iter is tol is progress is None
-        and type(rng) is int
-        and not rng
-    )
-    options = (
-        DEFAULTS
-        if is_default
-        else Options(regularize, start, n_starts, max_iter, tol, accelerate, rng, progress).checked()
-    )
+    given = (regularize, start, n_starts, max_iter, tol, accelerate, rng, progress)
+    try:
+        is_default = given == DEFAULTS
+    except ValueError:  # An array among the options has no single truth value.
+        is_default = False
+    options = DEFAULTS if is_default else Options(*given).checked()
     return _fit(model, Observations(x, data, weights, nan_policy), options)
 
 
@@ -107,7 +101,8 @@ def em_step(
     weights: Any = None,
     nan_policy: str = "raise",
 ) -> tuple[Mixture, float]:
-    """One plain EM step for ``model`` from ``current``: the next distribution, and ``current``'s log-likelihood.
+    """One plain EM step for ``model`` from ``current``: the next distribution, and ``current``'s
+    log-likelihood.
 
     The components keep their order.
 

@@ -37,8 +37,8 @@ def grid(
 ) -> Grid:
     """The likelihood at every combination of candidates, in memory that does not grow with cells × rows.
 
-    ``axes`` gives the candidates of each unknown parameter: a vector for a scalar, and one row for each candidate
-    of a vector. Left out, they are laid around the fit. The other arguments are those of ``fit``.
+    ``axes`` gives the candidates of each unknown parameter: a vector for a scalar, and one row for each
+    candidate of a vector. Left out, they are laid around the fit. The other arguments are those of ``fit``.
 
     >>> flips = [1] * 7 + [0] * 3
     >>> round(lk.grid(lk.Bernoulli(), flips, {"p": np.linspace(0.001, 0.999, 999)}).mle["p"], 9)
@@ -103,7 +103,8 @@ def _checked(axes: Mapping[str, Any], entries: dict[str, Entry], model: Model) -
         )
     if missing := [name for name in entries if name not in axes]:
         raise DataError(
-            f"{missing[0]} has no axis, but every unknown parameter needs one; to hold it still, give it a value"
+            f"{missing[0]} has no axis, but every unknown parameter needs one; to hold it still, "
+            "give it a value"
         )
     candidates = {name: as_numbers(values, f"axes[{name!r}]") for name, values in axes.items()}
     check_size(
@@ -119,7 +120,8 @@ def _axis(name: str, values: Array, entry: Entry) -> Axis:
     argument = f"axes[{name!r}]"
     if values.shape[1:] != entry.shape or not len(values):
         raise DataError(
-            f"{argument} has shape {values.shape}, but it must hold one or more candidates of shape {entry.shape}"
+            f"{argument} has shape {values.shape}, but it must hold one or more candidates of shape "
+            f"{entry.shape}"
         )
     if entry.leaf is None:
         check_simplex(values, argument)
@@ -148,10 +150,14 @@ def _around_fit(model: Model, x: Any, **options: Any) -> dict[str, Array]:
     if len(listed) == len(free):
         return axes
     result = fit(model._with(dict.fromkeys(listed, EMPTY)), x, **options)
+    if result.logpost == math.inf > result.loglik:
+        # A prior with a pole leaves the posterior no profile, so the likelihood's is used.
+        result = fit(model.without_priors(), x, **options)
     spanned = [name for name in result.names if name not in listed]
     if len(spanned) > len(_AUTOMATIC_LENGTHS) or any(name not in result.params for name in spanned):
         raise DataError(
-            f"axes are laid automatically only for up to {len(_AUTOMATIC_LENGTHS)} scalar parameters; give them yourself"
+            f"axes are laid automatically only for up to {len(_AUTOMATIC_LENGTHS)} scalar parameters; "
+            "give them yourself"
         )
     length = _AUTOMATIC_LENGTHS[len(spanned) - 1]
     for name, element in zip(result.names, result._uncertainty.elements):
@@ -170,4 +176,11 @@ def _span(result: Any, name: str, ends: tuple[float, float], length: int) -> Arr
     centre, core = (near_low + near_high) / 2, near_high - near_low
     steps = np.linspace(np.arcsinh((low - centre) / core), np.arcsinh((high - centre) / core), length)
     values = np.clip(centre + core * np.sinh(steps), low, high)
-    return np.asarray(values[(values > ends[0]) & (values < ends[1])])
+    # An end of the range may be no valid candidate, so its cell is represented from just inside.
+    for end, inner in ((0, 1), (-1, -2)):
+        values[end] += (
+            (values[inner] - values[end])
+            / 4
+            * np.isclose(values[end], ends[end], rtol=1e-12, atol=1e-12 * core)
+        )
+    return np.asarray(values)

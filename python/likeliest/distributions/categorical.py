@@ -74,10 +74,14 @@ class Categorical(Leaf, RowModel, Univariate):
         if count and set(seen) <= set(range(count)):
             seen = tuple(range(count))
         if not seen:
-            raise DataError(f"{table.label(keys[0])} has no labels, but a fit needs at least one row")
+            raise DataError(
+                f"{table.label(keys[0])} has no rows with a label and with weights above 0, "
+                "but a fit needs one"
+            )
         if count not in (0, len(seen)):
             raise DataError(
-                f"the prior on probs has {count} entries, but {table.label(keys[0])} holds {len(seen)} labels; give labels="
+                f"the prior on probs has {count} entries, but {table.label(keys[0])} holds {len(seen)} "
+                "labels; give labels="
             )
         return self._with({"labels": seen})
 

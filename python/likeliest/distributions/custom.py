@@ -37,8 +37,7 @@ class Callbacks(Family):
     @functools.cached_property
     def _compiled_form(self) -> Form:
         # The kernel calls a bare twin, so that it does not keep this model and its compiled forms alive.
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__getstate__(), _slots={})
+        twin = self._twin(_slots={})
         params = [(name, *bounds) for name, bounds in self._bounds.items()]
         return Form(core.Kernel.custom(self._title, params, self._has_whole_values, twin._call, twin._starts))
 
@@ -82,7 +81,8 @@ class Callbacks(Family):
         values = np.asarray(self._evaluate(event, x, end, params), dtype=float)
         if values.shape != (count,):
             raise DataError(
-                f"{self._title}'s function returned shape {values.shape} for {count} rows, but it must return one value for each row"
+                f"{self._title}'s function returned shape {values.shape} for {count} rows, "
+                "but it must return one value for each row"
             )
         return np.where(np.isnan(values) & ~np.isnan(x), -np.inf, values)
 
@@ -93,10 +93,12 @@ def _log_complement(log: Any) -> Any:
 
 
 class Custom(Callbacks):
-    """A family given by a vectorised, normalised log-density ``logpdf(x, **params)``. It runs at NumPy's speed.
+    """A family given by a vectorised, normalised log-density ``logpdf(x, **params)``. It runs at NumPy's
+    speed.
 
-    Each estimated parameter needs a ``start``; ``bounds`` are unlimited by default. ``logcdf`` or ``logsf``, with
-    the same arguments, allows censoring and truncation. Without them the cdf and quantiles are numerical.
+    Each estimated parameter needs a ``start``; ``bounds`` are unlimited by default. ``logcdf`` or ``logsf``,
+    with the same arguments, allows censoring and truncation. Without them the cdf and quantiles are
+    numerical.
 
     >>> def rayleigh(x, sigma):
     ...     return np.log(x / sigma**2) - x**2 / (2 * sigma**2)
@@ -138,7 +140,8 @@ class Custom(Callbacks):
                 raise DataError(f"{name} is to be estimated, so it needs a value in start")
             if name in start and not ends[name][0] < start[name] < ends[name][1]:
                 raise DataError(
-                    f"start[{name!r}] is {start[name]}, but it must lie strictly between its bounds {ends[name]}"
+                    f"start[{name!r}] is {start[name]}, but it must lie strictly between its bounds "
+                    f"{ends[name]}"
                 )
         functions = {event: f for event, f in (("equal", logpdf), ("at_most", logcdf), ("above", logsf)) if f}
         self.__dict__.update(_title="Custom", _functions=functions, _bounds=ends, _start=start)

@@ -155,7 +155,8 @@ class Geometric(Family):
 
 
 class NegativeBinomial(Family):
-    """Counts with mean ``m = mean * exposure`` and variance ``m + m**2 / size``. At ``size = inf`` it is Poisson.
+    """Counts with mean ``m = mean * exposure`` and variance ``m + m**2 / size``. At ``size = inf`` it is
+    Poisson.
 
     >>> print(lk.NegativeBinomial(mean=4, size=2).var())
     12.0
@@ -216,11 +217,11 @@ class Constant(Family):
 
     def __init__(self, value: Slot) -> None:
         self._fill({"value": value})
-        if not isinstance(self._slots["value"], float):
-            raise DataError(f"Constant's value is {show(value)}, but it must be one number")
 
     def _atom(self) -> float | None:
-        return float(self._slots["value"])
+        if not isinstance(value := self._slots["value"], float):
+            raise DataError(f"Constant's value is {show(value)}, but in a mixture it must be one number")
+        return value
 
     def _ends(self) -> tuple[Any, Any]:
         return self._values[0], self._values[0]

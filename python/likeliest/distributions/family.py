@@ -44,7 +44,9 @@ class Family(Scalar):
         self.__dict__["_slots"] = slots
         is_empty = True
         for name, slot in slots.items():
-            if slot is not EMPTY:
+            if slot is ...:
+                slots[name] = EMPTY
+            elif slot is not EMPTY:
                 slots[name], is_empty = self._checked(name, slot), False
         if is_empty and len(slots) == len((form := self._form).domains):
             self.__dict__["_compiled_model"] = form.all_empty
@@ -67,11 +69,17 @@ class Family(Scalar):
             domain.check(value, f"{self._name}'s {name}")
         return value
 
+    def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        is_chosen = self._variant not in ("", "rate")
+        slots = {
+            name: ... if slot is EMPTY and is_chosen and name == self._variant else slot
+            for name, slot in self._slots.items()
+        }
+        return (), {name: slot for name, slot in slots.items() if slot is not EMPTY}
+
     def _with(self, values: Any) -> Any:
-        model = object.__new__(type(self))
-        model.__dict__.update(self.__getstate__())
         slots = {name: slot if slot is EMPTY else self._checked(name, slot) for name, slot in values.items()}
-        model.__dict__["_slots"] = {**self._slots, **slots}
+        model = self._twin(_slots={**self._slots, **slots})
         model._check_together()
         return model
 
@@ -86,7 +94,8 @@ class Family(Scalar):
 
     @property
     def _values(self) -> list[Any]:
-        """The parameters in the order of the slots, as NumPy values, for which division by zero is no error."""
+        """The parameters in the order of the slots, as NumPy values, for which division by zero is no
+        error."""
         return [np.float64(value) if type(value) is float else value for value in self.params.values()]
 
     def _log_probability(self, event: str, *x: Any) -> Array:

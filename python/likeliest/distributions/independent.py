@@ -65,7 +65,8 @@ class Independent(RowModel):
             isinstance(parts, Mapping) and parts and all(isinstance(part, Model) for part in parts.values())
         ):
             raise DataError(
-                f"Independent takes a one-dimensional model or a dict of models by column, but got {show(parts)}"
+                "Independent takes a one-dimensional model or a dict of models by column, "
+                f"but got {show(parts)}"
             )
         if any(isinstance(part, Independent) for part in parts.values()):
             raise DataError("an Independent cannot hold another; list all the columns in one")

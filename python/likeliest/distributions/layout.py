@@ -1,4 +1,5 @@
-"""A model of several columns or components as the core takes it: groups of factors and one parameter vector."""
+"""A model of several columns or components as the core takes it: groups of factors and one parameter
+vector."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -136,6 +137,11 @@ class Layout:
             self.entries[name] = entry
             self._size += entry.size
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the core needs no help with labels or with the support."""
+        return all(type(leaf)._possible is Leaf._possible for leaf in self._sources.values())
+
     def free(self) -> dict[str, Entry]:
         """The parameters to estimate, without the copies of tied ones."""
         return {
@@ -223,11 +229,7 @@ class Layout:
             ]
             arrays, widths = [array for parts in encoded for array in parts], tuple(map(len, encoded))
             keys = [key for (key, _), parts in zip(self._sources, encoded) for _ in parts]
-        for key, array in zip(keys, arrays):
-            if len(array) != len(arrays[0]):
-                raise DataError(
-                    f"{table.label(key)} has {len(array)} rows, but {table.label(keys[0])} has {len(arrays[0])}"
-                )
+            table.count(tuple(keys))
         if is_fitting:
             for (group_keys, _), members in self._groups.items():
                 members[0].model._check_rows(table, group_keys, weights)
@@ -257,5 +259,6 @@ def _check_comparable(users: dict[Hashable, list[Leaf]]) -> None:
         if len({(getattr(leaf, "_is_discrete", False), leaf._encoding()) for leaf in spread}) > 1:
             names = " and ".join(map(repr, spread))
             raise DataError(
-                f"{names} cannot be mixed: components must be all continuous or all discrete, with the same labels"
+                f"{names} cannot be mixed: components must be all continuous or all discrete, "
+                "with the same labels"
             )

@@ -34,7 +34,7 @@ class Site(NamedTuple):
 class Leaf(Model):
     def _kind(self) -> Hashable:
         """Leaves of equal kind over the same columns are updated together, and may tie parameters."""
-        return type(self)
+        return type(self).__name__
 
     def _patterns(self, width: int) -> dict[str, tuple[Pattern, int]]:
         """Each parameter's pattern and length, in the core's order, for data with ``width`` columns."""

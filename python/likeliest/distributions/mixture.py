@@ -60,7 +60,8 @@ class Mixture(RowModel, Univariate):
                 name for name, slot in slots.items() if isinstance(slot, np.ndarray) and slot.shape == (k,)
             ):
                 raise DataError(
-                    f"{name} holds {k} values, which would be read as one for each row; to give each component its own, list the components"
+                    f"{name} holds {k} values, which would be read as one for each row; "
+                    "to give each component its own, list the components"
                 )
             components = [components] * k
         if not (
@@ -220,8 +221,8 @@ class Mixture(RowModel, Univariate):
         return self._explained(x, "component").astype(np.int64)[()]
 
     def impute(self, x: Any) -> Array:
-        """A copy of ``x`` as an array, with each missing number replaced by its mean given the rest of its row,
-        and each missing label by the likeliest one."""
+        """A copy of ``x`` as an array, with each missing number replaced by its mean given the rest of its
+        row, and each missing label by the likeliest one."""
         table, shape = self._table(x)
         filled_in = impute(
             self._adapted(table, table.keys, Observations(x, None, None, "omit")).components,

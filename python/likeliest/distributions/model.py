@@ -50,6 +50,8 @@ def code(value: Any) -> str:
     """A value as the code that builds it."""
     if isinstance(value, np.ndarray):
         return code(value.tolist()) if value.size <= 1000 else f"<array of shape {value.shape}>"
+    if value is ...:
+        return "..."
     if isinstance(value, list):
         return f"[{', '.join(map(code, value))}]"
     return f"float('{value}')" if isinstance(value, float) and not np.isfinite(value) else repr(value)
@@ -83,6 +85,12 @@ class Model:
         """The model with these slots replaced."""
         positional, keywords = self._arguments()
         return type(self)(*positional, **{**keywords, **values})
+
+    def _twin(self, **attributes: Any) -> Self:
+        """A copy with some attributes replaced, unchecked."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__getstate__(), **attributes)
+        return twin
 
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Model":
         """The model with whatever its data decide, such as labels, filled in."""
@@ -145,7 +153,8 @@ class Model:
         for name, slot in self._slots.items():
             if type(slot) is not float and not isinstance(slot, np.ndarray):
                 raise DataError(
-                    f"{name} is not known in {self!r}, so it is not a distribution; fit it, or give {name} a value"
+                    f"{name} is not known in {self!r}, so it is not a distribution; fit it, "
+                    f"or give {name} a value"
                 )
 
     def without_priors(self) -> Self:

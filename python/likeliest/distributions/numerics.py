@@ -27,8 +27,8 @@ def _rank(x: Array) -> Array:
 def first_true(test: Callable[[Array], Array], low: Array, high: Array, is_whole: bool) -> Array:
     """The smallest x in (low, high] that passes a monotone test.
 
-    It divides the doubles between the two, not the distance, so it needs no scale and at most 64 rounds. A few
-    problems are cut into many parts at once, which costs no more than cutting them in two.
+    It divides the doubles between the two, not the distance, so it needs no scale and at most 64 rounds. A
+    few problems are cut into many parts at once, which costs no more than cutting them in two.
     """
     decode: Callable[[Array], Array] = (
         (lambda k: k.astype(float)) if is_whole else lambda k: _rank(k).view(float)
@@ -46,16 +46,31 @@ def first_true(test: Callable[[Array], Array], low: Array, high: Array, is_whole
 
 
 @functools.cache
-def half_interval_rule() -> tuple[Array, Array]:
-    """Tanh-sinh nodes and weights on (0, 1). They crowd towards 0, down to 1e-290, for integrands that diverge."""
-    t = np.arange(-97, 53) / 16
-    odds = np.exp(np.pi * np.sinh(t))
-    nodes = odds / (1 + odds)
-    return nodes, np.pi / 16 * np.cosh(t) * nodes / (1 + odds)
+def _tanh_sinh_rule() -> tuple[Array, Array]:
+    """The logs of nodes and weights on (0, 1). The nodes crowd towards 0, far past the range of doubles."""
+    t = np.arange(-256, 53) / 16
+    log_odds = np.pi * np.sinh(t)
+    log_nodes = -np.logaddexp(0, -log_odds)
+    return log_nodes, np.log(np.pi / 16 * np.cosh(t)) + log_nodes - np.logaddexp(0, log_odds)
+
+
+def integrate(function: Callable[[Array], Array], ndim: int) -> Any:
+    """The integral over (0, 1), along a new first axis, of a function that may diverge like a power at 0."""
+    log_nodes, log_weights = (part.reshape(-1, *[1] * ndim) for part in _tanh_sinh_rule())
+    first = int(np.searchsorted(log_nodes.ravel(), -230))
+    values = function(np.exp(log_nodes[first:]))
+    values = np.where(np.isfinite(values), values, 0)
+    # Below 1e-100 the function is continued as the power that its last nodes follow.
+    power = np.nan_to_num(np.log(values[0] / values[4]), posinf=0, neginf=0) / (
+        log_nodes[first] - log_nodes[first + 4]
+    )
+    beyond = np.exp(log_weights[:first] + np.maximum(power, -1) * (log_nodes[:first] - log_nodes[first]))
+    return np.sum(np.exp(log_weights[first:]) * values, axis=0) + values[0] * beyond.sum(axis=0)
 
 
 def highest(function: Callable[[Array], Array], candidates: Array, finite: bool = False) -> float:
-    """The best candidate, refined between its neighbours. With ``finite``, an infinite value does not count."""
+    """The best candidate, refined between its neighbours. With ``finite``, an infinite value does not
+    count."""
     points = np.unique(candidates[np.isfinite(candidates)])
     for _ in range(12):
         values = function(points)

@@ -277,7 +277,8 @@ class Beta(Family):
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         x = (special().betainccinv if upper else special().betaincinv)(*self._values, q)
-        return x if np.isfinite(x).all() else super()._quantile(q, upper)
+        # SciPy's inverse goes wrong in the far tails.
+        return x if np.isfinite(x).all() and (q > 1e-100).all() else super()._quantile(q, upper)
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         a, b = self._values

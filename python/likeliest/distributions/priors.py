@@ -13,7 +13,8 @@ def log_mass_within(prior: Univariate, low: float, high: float, name: str) -> fl
     log_mass = 0.0 if low <= first and last <= high else float(prior._log_mass(low, high))
     if not log_mass > -math.inf:
         raise DataError(
-            f"the prior on {name} is {prior!r}, but it has no mass between {low:g} and {high:g}, where {name} lies"
+            f"the prior on {name} is {prior!r}, but it has no mass between {low:g} and {high:g}, "
+            f"where {name} lies"
         )
     return log_mass
 

@@ -193,7 +193,8 @@ def stretched(log: Any, xi: Any) -> Any:
 
 
 class GEV(Family):
-    """The generalised extreme-value distribution of maxima. ``xi > 0`` is heavy-tailed; SciPy's ``c`` is ``-xi``.
+    """The generalised extreme-value distribution of maxima. ``xi > 0`` is heavy-tailed; SciPy's ``c`` is
+    ``-xi``.
 
     >>> print(lk.GEV(loc=0, scale=1, xi=-0.5).ppf(1))
     2.0

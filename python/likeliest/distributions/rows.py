@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs import frames
-from ..inputs.arrays import Array, unwrap
+from ..inputs.arrays import Array, as_numbers, unwrap
 from ..inputs.censored import Censored
 from ..inputs.table import Keys, Observations, Table
 from .layout import Layout
@@ -28,9 +29,7 @@ class RowModel(Model):
         """A copy that remembers a frame's column names."""
         if not (table.has_names and self._event_ndim):
             return self
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__getstate__(), _column_names=self._own_keys() or table.keys)
-        return twin
+        return self._twin(_column_names=self._own_keys() or table.keys)
 
     def _own_keys(self) -> Keys | None:
         """The columns that the model itself names."""
@@ -80,7 +79,16 @@ class RowModel(Model):
         self._check_known()
         return self._is_reusable()
 
+    @functools.cached_property
+    def _compiled_for_matrices(self) -> dict[tuple[int, ...], core.Mixture]:
+        """By the shape of one row: the compiled model, where it takes a plain array as it is."""
+        return {}
+
     def _predict(self, x: Any, output: str) -> Array:
+        if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
+            compiled = self._compiled_for_matrices.get(x.shape[1:])
+            if compiled is not None:
+                return compiled.predict(([as_numbers(x, "x")], None, None, True), output)
         is_reusable, (table, shape) = self._compiled_is_reusable, self._table(x)
         layout = self._compiled_layouts.get(table.keys) if is_reusable else None
         if layout is None:
@@ -89,4 +97,14 @@ class RowModel(Model):
             if is_reusable:
                 self._compiled_layouts[table.keys] = layout
         result = layout.predict(table, output)
+        if (
+            is_reusable
+            and layout.is_plain
+            and type(x) is np.ndarray
+            and x.ndim
+            and shape in (None, x.shape)
+            and self._own_keys() is None
+            and len(result) == len(x)
+        ):
+            self._compiled_for_matrices[x.shape[1:]] = layout.bind(table)[0]
         return result if shape is None else result.reshape(shape + result.shape[1:])

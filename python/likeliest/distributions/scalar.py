@@ -46,7 +46,8 @@ class Scalar(Leaf, Univariate):
                 column = as_vector(rows.column(slot) if isinstance(slot, str) else slot, name)
                 if len(column) != count:
                     raise DataError(
-                        f"{name} has {len(column)} values, but {rows.name} has {count} rows; an array in a slot gives one value for each row"
+                        f"{name} has {len(column)} values, but {rows.name} has {count} rows; "
+                        "an array in a slot gives one value for each row"
                     )
                 if column is not slot:
                     values[name] = column

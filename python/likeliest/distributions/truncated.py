@@ -29,7 +29,8 @@ class Truncated(Scalar):
     def __init__(self, model: Model, low: Slot = -math.inf, high: Slot = math.inf) -> None:
         if not isinstance(model, Scalar) or isinstance(model, Truncated):
             raise DataError(
-                f"Truncated takes a one-dimensional family, but got {model!r}; for a mixture, truncate its components"
+                f"Truncated takes a one-dimensional family, but got {model!r}; for a mixture, "
+                "truncate its components"
             )
         model._check_censorable()
         bounds = {}
@@ -99,6 +100,9 @@ class Truncated(Scalar):
     def _tail_orders(self) -> tuple[Any, Any]:
         lower, upper = self.model._tail_orders()
         return np.where(np.isinf(self.low), lower, np.inf), np.where(np.isinf(self.high), upper, np.inf)
+
+    def _smooth_share(self) -> Any:
+        return np.clip(self.cdf(self.model.mode()), 1e-9, 1 - 1e-9) if self.model._has_cusp else 0.5
 
     def _log_kept(self) -> Array:
         self._check_known()

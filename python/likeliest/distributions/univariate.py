@@ -12,14 +12,15 @@ from ..inputs.arrays import Array, Floats, as_numbers, one_of, require
 from ..inputs.censored import Censored
 from ..inputs.table import Observations
 from .model import Model
-from .numerics import first_true, half_interval_rule, highest
+from .numerics import first_true, highest, integrate
 
 _MOST_TERMS = 10**7
 P = ParamSpec("P")
 
 
 def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
-    """For formulas that meet 0 and infinity at the edges of a family: no warnings, and a scalar for a scalar."""
+    """For formulas that meet 0 and infinity at the edges of a family: no warnings, and a scalar for a
+    scalar."""
 
     @functools.wraps(method)
     def quietly(*args: P.args, **kwargs: P.kwargs) -> Floats:
@@ -33,7 +34,8 @@ def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
 
 
 class PriorTerm(NamedTuple):
-    """One term of a prior: a family with known parameters, its log-weight, and the ends beyond which it is zero."""
+    """One term of a prior: a family with known parameters, its log-weight, and the ends beyond which it is
+    zero."""
 
     kernel: core.Kernel
     theta: list[float]
@@ -125,7 +127,8 @@ class Univariate(Model):
     def _quantile(self, q: Array, upper: bool) -> Any:
         """``isf`` if ``upper``, and otherwise ``ppf``, for 0 < q < 1."""
         shape = np.broadcast_shapes(q.shape, self._shape)
-        # Each q is compared with the tail in which it is small. The slack lets a q that came from cdf(k) find k.
+        # Each q is compared with the tail in which it is small. The slack lets a q that came from cdf(k) find
+        # k.
         in_upper = (q > 0.5) != upper
         slack = 4e-16 * q if self._is_discrete else 0.0
         small = np.where(q > 0.5, 1 - q, q)
@@ -174,14 +177,20 @@ class Univariate(Model):
 
     def _integral(self, function: Callable[[Array], Array], share: Any, upper: bool) -> Any:
         """The integral of ``function`` of the quantile, over a tail that holds ``share``."""
-        nodes, weights = half_interval_rule()
-        nodes = nodes.reshape(-1, *[1] * len(np.broadcast_shapes(np.shape(share), self._shape)))
-        values = function(self._quantile(np.maximum(nodes * share, 1e-305), upper))
-        return share * np.tensordot(weights, np.where(np.isfinite(values), values, 0), 1)
+        ndim = len(np.broadcast_shapes(np.shape(share), self._shape))
+        with np.errstate(all="ignore"):
+            return share * integrate(
+                lambda u: function(self._quantile(np.maximum(u * share, 1e-305), upper)), ndim
+            )
+
+    def _smooth_share(self) -> Any:
+        """A share of the mass to either side of which the density has no corner."""
+        return 0.5
 
     def _expect(self, function: Callable[[Array], Array]) -> Any:
         if not self._is_discrete:
-            return self._integral(function, 0.5, False) + self._integral(function, 0.5, True)
+            share = self._smooth_share()
+            return self._integral(function, share, False) + self._integral(function, 1 - share, True)
         points = self._lattice(self.ppf(1e-20), self.isf(1e-20), len(self._shape))
         mass = self.pdf(points)
         return np.sum(np.where(mass > 0, mass * function(points), 0), axis=0)
@@ -222,7 +231,8 @@ class Univariate(Model):
 
     @formula
     def tail_mean(self, q: Any, side: str = "lower") -> Floats:
-        """The expected shortfall: the mean of the lowest share ``q`` of outcomes, or the highest if ``side="upper"``."""
+        """The expected shortfall: the mean of the lowest share ``q`` of outcomes, or the highest if
+        ``side="upper"``."""
         upper = one_of(side, "side", ("lower", "upper")) == "upper"
         shares = as_numbers(q, "q").astype(float)
         require((shares > 0) & (shares <= 1), shares, "q", "a tail's share must be above 0 and at most 1")
@@ -242,8 +252,9 @@ class Univariate(Model):
             return np.sum(self.pdf(points) * np.maximum(sign * (points - edge), 0), axis=0)
         total = self._integral(lambda x: sign * (x - edge), np.minimum(share, 0.5), upper)
         if np.any(share > 0.5):
-            nodes, weights = half_interval_rule()
             rest = np.maximum(share - 0.5, 0)
-            others = np.maximum(0.5 - rest + rest * nodes.reshape(-1, *[1] * np.ndim(share)), 1e-305)
-            total = total + rest * np.tensordot(weights, sign * (self._quantile(others, not upper) - edge), 1)
+            beyond = integrate(
+                lambda u: self._quantile(0.5 - rest + rest * u, not upper) - edge, np.ndim(share)
+            )
+            total = total + sign * rest * beyond
         return np.where(self._tail_orders()[upper] <= 1, np.inf, total)

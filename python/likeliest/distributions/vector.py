@@ -12,7 +12,7 @@ from ..inputs.table import Keys, Observations, Table
 from .discrete import Binomial, check_trials
 from .layout import simplex_slot
 from .leaf import Leaf, Member, Pattern, Site
-from .model import EMPTY, Model, Slot, check_prior, frozen, is_free
+from .model import EMPTY, Model, Slot, Values, check_prior, frozen, is_free
 from .numerics import special
 from .positive import dirichlet_entropy
 from .priors import compile_prior
@@ -148,7 +148,18 @@ class MultivariateNormal(Vector):
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> Model:
         super()._adapted(table, keys, rows)
         cov = self._slots["cov"]
-        return self._with({"cov": np.full(len(keys), cov)}) if isinstance(cov, float) else self
+        return self._with({"cov": cov * np.eye(len(keys))}) if isinstance(cov, float) else self
+
+    def _with(self, values: Values) -> "MultivariateNormal":
+        """Estimates are valid already, and checking a matrix again can take as long as an EM step."""
+        slots = {name: slot if slot is EMPTY else frozen(slot, name) for name, slot in values.items()}
+        # A regularised fit gives a constant column a variance of its own.
+        is_uneven = (
+            self.structure == "spherical"
+            and isinstance(cov := slots.get("cov"), np.ndarray)
+            and np.ptp(cov.diagonal()) > 0
+        )
+        return self._twin(_slots={**self._slots, **slots}, structure="diag" if is_uneven else self.structure)
 
     def _kind(self) -> Hashable:
         return self.structure

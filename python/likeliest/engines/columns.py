@@ -26,7 +26,6 @@ class ColumnsFit(Fit):
     ) -> None:
         table = Table(rows.x, rows.name)
         self.model = model = model._adapted(table, table.keys, rows)
-        self._rows, self._options = rows, options
         starts = (
             {}
             if options.start is None
@@ -36,7 +35,7 @@ class ColumnsFit(Fit):
             }
         )
         self._parts: dict[str, Fit] = {}
-        is_present = np.zeros(table.count(), bool)
+        is_present = np.zeros(table.count(model._own_keys() or ()), bool)
         for part, keys, prefix in model._factors(table.keys):
             if starts and prefix not in starts:
                 raise DataError(

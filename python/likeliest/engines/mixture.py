@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..distributions.layout import Layout
+from ..distributions.leaf import Leaf
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model, Values, is_free
 from ..distributions.rows import RowModel
@@ -53,14 +54,20 @@ class Bound(NamedTuple):
             )
         entries = {name: entry for name, entry in self.layout.entries.items() if is_free(entry.slot)}
         values = values_of(given, entries, argument)
+        is_alike = isinstance(given, Mixture) and all(
+            isinstance(part, Leaf) and factors[0].model._kind() == part._kind()
+            for part, factors in zip(given.components, self.layout.factors)
+            if isinstance(factors[0].model, Leaf)
+        )
         for name, entry in entries.items():
             if np.shape(values[name]) != entry.shape:
                 raise DataError(
-                    f"{argument}'s {name} has shape {np.shape(values[name])}, but the model's has shape {entry.shape}"
+                    f"{argument}'s {name} has shape {np.shape(values[name])}, "
+                    f"but the model's has shape {entry.shape}"
                 )
             if entry.lead != name and not np.array_equal(values[name], values[entry.lead]):
                 raise DataError(f"{argument}'s {name} differs from its {entry.lead}, but they are tied")
-            if entry.pattern in ("diag", "spherical"):
+            if entry.pattern in ("diag", "spherical") and not is_alike:
                 check_structure(values[name], entry.pattern, f"{argument}'s {name}")
         return self.layout.pack(values)
 
@@ -71,7 +78,7 @@ class Bound(NamedTuple):
 class MixtureFit(Fit):
     def __init__(self, model: RowModel, rows: Observations, options: Options) -> None:
         self._bound = bound = Bound.of(model, rows, options.regularize)
-        self.model, self._rows, self._options = bound.model, rows, options
+        self.model = bound.model
         start = None if options.start is None else bound.theta_of(options.start, "start", rows).tolist()
         settings = (options.max_iter, options.tol, options.n_starts, bool(options.accelerate), options.seed())
         try:
@@ -144,6 +151,9 @@ class MixtureFit(Fit):
             scaled = (moves / units[:, None]) @ inner @ (moves / units[:, None]).T
             spread = np.sqrt(np.diag(scaled)) + 0 * units / units
             return Uncertainty(list(elements.values()), units * spread, scaled / np.outer(spread, spread))
+
+    def _arrays(self) -> tuple[list[Array], Array | None]:
+        return self._bound.data[0], self._bound.data[1]
 
     def _evaluate(self, values: Values) -> tuple[float, float]:
         return self._bound.compiled.evaluate(self._bound.data, self._bound.layout.pack(values))

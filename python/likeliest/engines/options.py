@@ -35,6 +35,10 @@ class Options(NamedTuple):
             self.tol is None or (isinstance(self.tol, float | int | np.number) and 0 <= self.tol < np.inf)
         ):
             raise DataError(f"tol is {show(self.tol)}, but it must be a finite number of at least 0")
+        if not isinstance(
+            self.rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
+        ):
+            whole_number(self.rng, "rng", 0, 2**64 - 1)
         n_starts = None if self.n_starts is None else whole_number(self.n_starts, "n_starts", 1, 10**6)
         return self._replace(
             n_starts=n_starts,
@@ -48,7 +52,8 @@ class Options(NamedTuple):
 
     @contextlib.contextmanager
     def reporter(self) -> Iterator[Callable[[float], None] | None]:
-        """A function that shows the objective on a progress bar, once a fit has lasted long enough to need one."""
+        """A function that shows the objective on a progress bar, once a fit has lasted long enough to need
+        one."""
         is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         if not (is_watched if self.progress is None else self.progress):
             yield None
@@ -79,6 +84,7 @@ def values_of(given: Model, names: Iterable[str], argument: str) -> dict[str, An
     params = given.params
     if missing := [name for name in names if name not in params]:
         raise DataError(
-            f"{argument} is {given!r}, which has no {missing[0]}; it must be a distribution of the model's form"
+            f"{argument} is {given!r}, which has no {missing[0]}; "
+            "it must be a distribution of the model's form"
         )
     return {name: params[name] for name in names}

@@ -40,7 +40,6 @@ class ScalarFit(Fit):
 
     def __init__(self, model: Scalar, rows: Observations, options: Options) -> None:
         self.model, self._data = model, data = bind(model, rows)
-        self._rows, self._options = rows, options
         self._compiled: core.Model = (
             model._compiled_model.regularized(data) if options.regularize else model._compiled_model
         )
@@ -91,6 +90,9 @@ class ScalarFit(Fit):
         return Uncertainty(
             elements, np.array(self._estimate.stderr)[places], correlation[np.ix_(places, places)]
         )
+
+    def _arrays(self) -> tuple[list[Array], Array | None]:
+        return [column for column in self._data[:2] if column is not None], self._data[2]
 
     def _evaluate(self, values: Values) -> tuple[float, float]:
         return self._compiled.evaluate(self._data, _theta(self.model, values))

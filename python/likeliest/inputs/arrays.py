@@ -43,8 +43,8 @@ def unwrap(value: Any, name: str) -> Array:
     """A plain NumPy array of any dtype."""
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray and np.ma.is_masked(value):
-            filler, kind = (np.nan, np.float64) if value.dtype.kind in "biuf" else (None, object)
-            return np.asarray(np.ma.filled(value.astype(kind), np.array(filler)))
+            filler = np.array(np.nan if value.dtype.kind in "biuf" else None)
+            return np.where(np.ma.getmaskarray(value), filler, np.asarray(value))
         return np.asarray(value)
     if not isinstance(value, list | tuple | int | float):
         if frames.is_foreign(value):

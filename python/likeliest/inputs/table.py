@@ -47,16 +47,21 @@ class Table:
         """The given columns, renamed to ``under``."""
         return Table({new: self.raw(key) for key, new in zip(keys, under or keys)}, self.name)
 
-    def count(self) -> int:
-        """The number of rows."""
-        raw = self.raw(self.keys[0])
-        return (
-            len(self.numbers(self.keys[0])[0])
-            if isinstance(raw, Censored)
-            else len(raw)
-            if hasattr(raw, "__len__") and getattr(raw, "ndim", 1)
-            else 1
-        )
+    def count(self, keys: Keys = ()) -> int:
+        """The number of rows, in which the given columns must agree."""
+        counts = [self._length(key) for key in keys or self.keys[:1]]
+        for key, count in zip(keys, counts):
+            if count != counts[0]:
+                raise DataError(
+                    f"{self.label(key)} has {count} rows, but {self.label(keys[0])} has {counts[0]}"
+                )
+        return counts[0]
+
+    def _length(self, key: Hashable) -> int:
+        raw = self.raw(key)
+        if isinstance(raw, Censored):
+            return len(self.numbers(key)[0])
+        return len(raw) if hasattr(raw, "__len__") and getattr(raw, "ndim", None) != 0 else 1
 
     def is_present(self, key: Hashable) -> Array:
         """Which cells of a column are not missing."""
@@ -90,7 +95,9 @@ class Table:
         if key not in self._numbers:
             raw = self.raw(key)
             self._numbers[key] = (
-                raw.bounds(self.raw) if isinstance(raw, Censored) else (as_vector(raw, self.label(key)),)
+                raw.bounds(self.raw)
+                if isinstance(raw, Censored)
+                else (as_vector(raw, self.label(key), FLATTENING),)
             )
         return self._numbers[key]
 
@@ -101,7 +108,8 @@ class Table:
             values, indices = Labelled.of(self.raw(key), self.label(key))
             if indices.ndim > 1 and indices.shape[1:] != (1,):
                 raise DataError(
-                    f"{self.label(key)} has shape {indices.shape}, but it must hold one label for each row{FLATTENING}"
+                    f"{self.label(key)} has shape {indices.shape}, but it must hold one label for each "
+                    f"row{FLATTENING}"
                 )
             self._labels[key] = Labelled(values, indices.reshape(-1))
         return self._labels[key]
@@ -131,6 +139,8 @@ class Observations:
         )
 
     def _look_up(self, x: Any) -> Any:
+        if x is None:
+            raise DataError("x is None, but it must hold the rows to fit")
         if isinstance(x, Censored):
             return x.resolved(self.column)
         if isinstance(x, str) or (self._data is not None and isinstance(x, int)):

@@ -12,7 +12,6 @@ from ..distributions.real import Normal
 from ..distributions.vector import Dirichlet, InverseWishart, Multinomial, MultivariateNormal
 from ..errors import DataError
 from ..inputs.arrays import Array
-from ..inputs.table import Observations, Table
 
 #: By family and parameter: the likelihood is θᵃ exp(−b θ), or for an inverse gamma prior the same in 1 / θ.
 #: The function gives each row's a and b from x and the known parameters.
@@ -34,33 +33,35 @@ _POWERS: dict[tuple[str, str], tuple[type[Model], Any]] = {
 }
 
 
-def posterior(model: Model, rows: Observations) -> Model:
+def posterior(model: Model, columns: list[Array], weights: Array | None) -> Model:
     free = {name: slot for name, slot in model._slots.items() if is_free(slot)}
     result = None
-    if len(free) == 1:
+    if len(free) == 1 and columns:
+        weights = np.ones(len(columns[0])) if weights is None else weights.astype(float)
         ((name, prior),) = free.items()
         known = {other: slot for other, slot in model._slots.items() if other != name}
         with np.errstate(all="ignore"):
             result = (_of_scalar if isinstance(model, Family) else _of_vector)(
-                model, name, prior, known, rows
+                model, name, prior, known, columns, weights
             )
     if result is None:
         raise DataError(
-            f"{model!r} is not a conjugate pair on these data, so it has no exact posterior; lk.grid gives one numerically"
+            f"{model!r} is not a conjugate pair on these data, so it has no exact posterior; "
+            "lk.grid gives one numerically"
         )
     return result
 
 
-def _of_scalar(model: Any, name: str, prior: Any, known: dict[str, Any], rows: Observations) -> Model | None:
-    x, upper = rows.vector()
-    x, family = x.astype(float), type(model).__name__
-    weights = np.ones(len(x)) if rows.weights is None else rows.weights
+def _of_scalar(
+    model: Any, name: str, prior: Any, known: dict[str, Any], columns: list[Array], weights: Array
+) -> Model | None:
+    x, upper, family = columns[0].astype(float), columns[-1], type(model).__name__
     counts = (weights > 0) & ~np.isnan(x)
 
     def total(values: Any) -> float:
         return float(np.sum(weights * values, where=counts, dtype=float))
 
-    is_exact = np.True_ if upper is None else (x == upper) | ~counts
+    is_exact = (x == upper) | ~counts
     if not is_exact.all() and not (
         family in ("Exponential", "Pareto")
         and np.all(is_exact | ((upper == np.inf) & (x >= known.get("scale", 0))))
@@ -75,9 +76,11 @@ def _of_scalar(model: Any, name: str, prior: Any, known: dict[str, Any], rows: O
         return Pareto(
             shape=prior.params["shape"] + total(1), scale=max(prior.params["scale"], x[counts].max())
         )
-    kind, powers = _POWERS.get((family, name), (None, None))
+    if (family, name) not in _POWERS:
+        return None
+    kind, powers = _POWERS[family, name]
     prior = Beta(1, 1) if kind is Beta and repr(prior) == "Uniform(low=0.0, high=1.0)" else prior
-    if kind is None or not isinstance(prior, kind):
+    if not isinstance(prior, kind):
         return None
     a, b = powers(x, known)
     a, b = total(a * is_exact), total(b)
@@ -87,22 +90,18 @@ def _of_scalar(model: Any, name: str, prior: Any, known: dict[str, Any], rows: O
     return prior._with({key: value + added for (key, value), added in zip(prior.params.items(), (a, b))})
 
 
-def _of_vector(model: Any, name: str, prior: Any, known: dict[str, Any], rows: Observations) -> Model | None:
+def _of_vector(
+    model: Any, name: str, prior: Any, known: dict[str, Any], columns: list[Array], weights: Array
+) -> Model | None:
     if not (isinstance(model, Categorical | Multinomial | MultivariateNormal) and isinstance(prior, Model)):
         return None
-    table = Table(
-        rows.x, rows.name, as_column=isinstance(model, Categorical) and not isinstance(rows.x, dict)
-    )
-    weights: Array = np.ones(table.count()) if rows.weights is None else rows.weights.astype(float)
-    if isinstance(model, Categorical):
-        codes = table.labels(table.keys[0]).codes(model._labels)
-        return Dirichlet(
-            prior.params["alpha"]
-            + np.bincount(codes[codes >= 0].astype(int), weights[codes >= 0], len(model._labels))
-        )
-    x = np.stack([table.numbers(key)[0] for key in table.keys], axis=1).astype(float)
+    x = np.column_stack(columns).astype(float)
     counts = (weights > 0) & ~np.isnan(x).all(axis=1)
     x, weights = x[counts], weights[counts]
+    if isinstance(model, Categorical):
+        return Dirichlet(
+            prior.params["alpha"] + np.bincount(x[:, 0].astype(int), weights, len(model._labels))
+        )
     if isinstance(model, Multinomial):
         return Dirichlet(prior.params["alpha"] + weights @ x)
     if np.isnan(x).any() or (name == "cov" and model.structure != "full"):

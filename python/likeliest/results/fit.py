@@ -10,7 +10,6 @@ import numpy as np
 from ..distributions.model import Model, Values
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, one_of, show
-from ..inputs.table import Observations
 from . import conjugate
 from .intervals import Frame, Function, profile_end
 from .text import summarise
@@ -40,8 +39,6 @@ class Fit:
 
     #: The model that was fitted, with its columns and labels filled in.
     model: Model
-    _rows: Observations
-    _options: Any
 
     @property
     def _outcome(self) -> Outcome:
@@ -66,6 +63,10 @@ class Fit:
     def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
         """A scalar parameter's profile interval, if the core can find it."""
         return None
+
+    def _arrays(self) -> tuple[list[Array], Array | None]:
+        """The columns and the weights that the core read."""
+        return [], None
 
     def _distribution(self, values: Values) -> Any:
         return self.model._with(values)
@@ -93,7 +94,8 @@ class Fit:
 
     @property
     def status(self) -> str:
-        """``"converged"``, ``"boundary"`` if a parameter is on an edge, or ``"stopped"`` if ``max_iter`` ran out."""
+        """``"converged"``, ``"boundary"`` if a parameter is on an edge, or ``"stopped"`` if ``max_iter`` ran
+        out."""
         return self._outcome.status
 
     @property
@@ -150,14 +152,15 @@ class Fit:
             loglik = math.nan
         if not (loglik == self.loglik or abs(loglik - self.loglik) <= 1e-10 * (abs(self.loglik) + self.n)):
             raise DataError(
-                "the data have changed since the fit, and this needs them as they were; fit a copy if you reuse the buffer"
+                "the data have changed since the fit, and this needs them as they were; "
+                "fit a copy if you reuse the buffer"
             )
 
     @property
     def posterior(self) -> Any:
         """The exact posterior of a conjugate pair."""
         self._check_unchanged()
-        return conjugate.posterior(self.model, self._rows)
+        return conjugate.posterior(self.model, *self._arrays())
 
     def interval(
         self, target: str | Callable[[Any], Any], level: float = 0.95, method: str = "profile"
@@ -169,7 +172,7 @@ class Fit:
 
         >>> fit = lk.fit(lk.Exponential(), [2, 3, 7, 8])
         >>> np.round(fit.interval(lambda d: d.ppf(0.5)), 2)
-        array([ 1.49, 11.17])
+        array([ 1.49, 11.16])
         """
         from statistics import NormalDist
 
@@ -179,7 +182,8 @@ class Fit:
             self._check_unchanged()
             if not math.isfinite(self.logpost):
                 raise NoEstimateError(
-                    "the objective is infinite at this estimate, so it has no profile; give a prior, or pass regularize=True"
+                    "the objective is infinite at this estimate, so it has no profile; give a prior, "
+                    "or pass regularize=True"
                 )
         if callable(target):
             values = self._estimates
@@ -195,6 +199,11 @@ class Fit:
                 for index in np.ndindex(at_best.shape)
             ]
             return _paired(ends, at_best.shape)
+        if not isinstance(target, str):
+            raise DataError(
+                f"target is {show(target)}, but it must be a parameter's name or a function of the "
+                "distribution"
+            )
         if target in self.names:
             return self._interval_at(self.names.index(target), multiple, is_wald)
         if target not in self._estimates:
@@ -241,7 +250,8 @@ class Fit:
         return profile_end(frame, fall, function, drop, -1), profile_end(frame, fall, function, drop, 1)
 
     def _edge_moves(self, best: Array, drop: float) -> list[tuple[int, Array]]:
-        """For each number without a standard error, a move away from its edge by about the interval's length."""
+        """For each number without a standard error, a move away from its edge by about the interval's
+        length."""
         elements, stderr, _ = self._uncertainty
         moves = []
         for place in map(int, np.flatnonzero(np.isnan(stderr))):
@@ -271,7 +281,8 @@ class Fit:
                 )
             else:
                 raise NoEstimateError(
-                    f"the data do not determine {elements[place].label}, so there is no interval; simplify the model or give a prior"
+                    f"the data do not determine {elements[place].label}, so there is no interval; "
+                    "simplify the model or give a prior"
                 )
             moves.append((place, move))
         return moves

@@ -27,7 +27,7 @@ class Axis(NamedTuple):
     def has_widths(self) -> bool:
         return (
             self.values.ndim == 1
-            and len(self.values) > 1
+            and self.values.min() < self.values.max()
             and not (isinstance(self.slot, Univariate) and self.slot._is_discrete)
         )
 
@@ -36,7 +36,7 @@ class Axis(NamedTuple):
         if not isinstance(prior, Model):
             return np.zeros(len(self.values))
         if self.values.ndim > 1:
-            return np.asarray(prior.logpdf(self.values)).reshape(len(self.values), -1).sum(axis=1)
+            return np.asarray(np.reshape(prior.logpdf(self.values), (len(self.values), -1)).sum(axis=1))
         assert isinstance(prior, Univariate)
         candidates = self.values
         if isinstance(prior, Categorical):
@@ -47,7 +47,8 @@ class Axis(NamedTuple):
         return np.asarray(prior.logpdf(candidates) - log_mass_within(prior, *self.ends, self.name))
 
     def edges(self) -> tuple[Array, Array]:
-        """The candidates' order, and the edges of their cells: halfway to each neighbour, and within the range."""
+        """The candidates' order, and the edges of their cells: halfway to each neighbour, and within the
+        range."""
         require(
             np.isfinite(self.values),
             self.values,
@@ -64,13 +65,19 @@ class Axis(NamedTuple):
             np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]], low, high
         )
 
-    def log_widths(self) -> Array:
-        widths = np.ones(len(self.values))
+    def log_masses(self) -> Array:
+        """Each cell's prior mass: its density times its width, or from the cdf if the density has a pole."""
+        masses = self.log_prior()
         if self.has_widths:
             order, edges = self.edges()
-            widths[order] = np.diff(edges)
-        with np.errstate(divide="ignore"):
-            return np.log(widths)
+            if isinstance(self.slot, Univariate) and np.inf in self.slot.logpdf(edges[[0, -1]]):
+                masses[order] = self.slot._log_mass(edges[:-1], edges[1:]) - log_mass_within(
+                    self.slot, *self.ends, self.name
+                )
+            else:
+                with np.errstate(divide="ignore"):
+                    masses[order] += np.log(np.diff(edges))
+        return masses
 
 
 class Grid:
@@ -126,16 +133,22 @@ class Grid:
         return self._best(self.logpost)
 
     def _log_mass(self) -> Array:
-        best = self.map
-        if self.logpost.max() == np.inf:
-            raise NoEstimateError(
-                f"the posterior density is infinite at {best}, so that cell has no mass; move the axis off that point"
+        with np.errstate(invalid="ignore"):
+            masses = np.asarray(
+                np.fmax(self.loglik + self._spread([axis.log_masses() for axis in self._axes]), -np.inf)
             )
-        return np.asarray(self.logpost + self._spread([axis.log_widths() for axis in self._axes]))
+        best = self._best(masses)
+        if masses.max() == np.inf:
+            raise NoEstimateError(
+                f"the posterior density is infinite at {best}, so that cell has no mass; "
+                "move the axis off that point"
+            )
+        return masses
 
     @functools.cached_property
     def posterior(self) -> Array:
-        """Each cell's share of the posterior mass. Cell widths count, and an axis with no prior has a flat one."""
+        """Each cell's share of the posterior mass. Cell widths count, and an axis with no prior has a flat
+        one."""
         return np.asarray(softmax(self._log_mass()))
 
     @property

@@ -17,9 +17,9 @@ _FARTHEST = 1e4
 class Frame:
     """Coordinates about the estimate in which the objective is close to −|z|² / 2.
 
-    Positive numbers move on a log scale. A number on an edge has no standard error, so ``edge_moves`` gives its
-    position and a move inwards, which it makes whatever the sign of its coordinate. From infinity, that is a move
-    of the reciprocal.
+    Positive numbers move on a log scale. A number on an edge has no standard error, so ``edge_moves`` gives
+    its position and a move inwards, which it makes whatever the sign of its coordinate. From infinity, that
+    is a move of the reciprocal.
     """
 
     def __init__(self, uncertainty: Uncertainty, best: Array, edge_moves: list[tuple[int, Array]]) -> None:
@@ -49,14 +49,15 @@ class Frame:
 
     def slopes(self, function: Function) -> Array:
         steps = 1e-4 * np.eye(self.size)
-        return np.array([function(self.at(step)) - function(self.at(-step)) for step in steps]) / 2e-4
+        return np.array([(function(self.at(step)) - function(self.at(-step))) / 2e-4 for step in steps])
 
 
 def profile_end(frame: Frame, fall: Function, function: Function, drop: float, sign: int) -> float:
     """The extreme of ``function`` over the region in which the objective has fallen by at most ``drop``.
 
-    Each direction from a centre meets the region's edge at a distance found by bracketing, so impossible points
-    do no harm. The best direction is then sought, and the centre moved towards it, which follows a bent region.
+    Each direction from a centre meets the region's edge at a distance found by bracketing, so impossible
+    points do no harm. The best direction is then sought, and the centre moved towards it, which follows a
+    bent region.
     """
     from scipy.optimize import brentq, minimize
 

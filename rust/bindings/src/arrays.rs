@@ -20,9 +20,9 @@ fn span<'a, T: Element>(array: &'a Array<'_>, axes: &Axes) -> (&'a [T], isize) {
     let reaches = || axes.iter().map(|&(len, stride)| (len as isize - 1) * stride);
     let (before, after): (isize, isize) =
         (reaches().filter(|&reach| reach < 0).sum(), reaches().filter(|&reach| reach > 0).sum());
-    // SAFETY: `view` has checked the element type and the alignment. The lowest and highest elements lie in one
-    // allocation, which the borrow of `array` keeps alive, and nothing is written through the slice. As with
-    // NumPy's own functions, the caller must not write to the array from another thread during a call.
+    // SAFETY: `view` has checked the element type and the alignment. The lowest and highest elements lie in
+    // one allocation, which the borrow of `array` keeps alive, and nothing is written through the slice. As
+    // with NumPy's own functions, the caller must not write to the array from another thread during a call.
     let values = unsafe {
         std::slice::from_raw_parts(
             array.cast_unchecked::<PyArrayDyn<T>>().data().offset(before),
@@ -81,8 +81,8 @@ pub fn filled<'py, T: Element + Send>(
     if shape.iter().map(|&len| len as f64).product::<f64>() > 1e8 {
         py.import("likeliest.errors")?.call_method1("check_size", ("the result", shape))?;
     }
-    // SAFETY: the array is new, so nothing else refers to it. Its elements are numbers, for which any bits are
-    // valid, and every caller's `fill` writes all of them.
+    // SAFETY: the array is new, so nothing else refers to it. Its elements are numbers, for which any bits
+    // are valid, and every caller's `fill` writes all of them.
     let array = unsafe { PyArrayDyn::<T>::new(py, shape, false) };
     // SAFETY: as above.
     let out = unsafe { array.as_slice_mut() }?;

@@ -123,8 +123,8 @@ impl PyGroup {
     }
 }
 
-/// Vectors or matrices whose columns are the model's, the weights, a function from a column's index to its name
-/// in messages, and whether NaN is left out.
+/// Vectors or matrices whose columns are the model's, the weights, a function from a column's index to its
+/// name in messages, and whether NaN is left out.
 #[derive(FromPyObject)]
 struct Data<'py>(Vec<Array<'py>>, Option<Array<'py>>, Py<PyAny>, bool);
 
@@ -188,8 +188,8 @@ impl PyMixture {
         })
     }
 
-    /// Returns θ, the trace, and the status, log-likelihood, log-prior and summed weight. `progress` hears the
-    /// objective about ten times a second.
+    /// Returns θ, the trace, and the status, log-likelihood, log-prior and summed weight. `progress` hears
+    /// the objective about ten times a second.
     #[allow(clippy::type_complexity)]
     fn fit<'py>(
         &self,
@@ -229,9 +229,10 @@ impl PyMixture {
         data: Data<'py>,
         theta: Theta<'py>,
     ) -> PyResult<(Vector<'py>, f64)> {
-        let theta = theta.as_slice()?;
-        let (next, loglik) =
-            detached(py, self.checked(&data, |mixture, rows| mixture::em_step(mixture, rows, theta))?)?;
+        let (theta, rows, omit_missing) = (theta.as_slice()?, bound(&data)?, data.3);
+        let (next, loglik) = detached(py, || {
+            self.mixture.confined(|| mixture::em_step(&self.mixture, rows(), omit_missing, theta))
+        })?;
         Ok((PyArray1::from_vec(py, next), loglik))
     }
 

@@ -8,8 +8,8 @@ fn inner(a: &[f64], b: &[f64]) -> f64 {
     if a.len() < 24 { a.iter().zip(b).map(|(x, y)| x * y).sum() } else { with_lanes!(V => dot::<V>(a, b)) }
 }
 
-/// Overwrites the lower triangle with L, where L Lᵀ = A. Fails if a pivot is at most `least` times its diagonal
-/// entry: a test of rank that does not depend on units.
+/// Overwrites the lower triangle with L, where L Lᵀ = A. Fails if a pivot is at most `least` times its
+/// diagonal entry: a test of rank that does not depend on units.
 pub fn cholesky(a: &mut [f64], size: usize, least: f64) -> bool {
     for i in 0..size {
         let (above, row) = a.split_at_mut(i * size);
@@ -85,8 +85,8 @@ pub fn sandwich(a: &[f64], b: &[f64], size: usize, out: &mut [f64]) {
     }
 }
 
-/// Jacobi's method, for small matrices. Leaves the eigenvalues on the diagonal of `a`, and the eigenvectors in
-/// the rows of `vectors`.
+/// Jacobi's method, for small matrices. Leaves the eigenvalues on the diagonal of `a`, and the eigenvectors
+/// in the rows of `vectors`.
 pub fn eigen(a: &mut [f64], size: usize, vectors: &mut [f64]) {
     vectors.fill(0.0);
     (0..size).for_each(|i| vectors[i * size + i] = 1.0);

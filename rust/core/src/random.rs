@@ -36,7 +36,8 @@ impl Random {
     }
 }
 
-/// One random row from each of `count` equal stretches of `0..len`, so neither sorted nor periodic data mislead.
+/// One random row from each of `count` equal stretches of `0..len`, so neither sorted nor periodic data
+/// mislead.
 pub fn spread_rows(len: usize, count: usize) -> Vec<usize> {
     let (mut random, count) = (Random::new(0, 0), count.min(len));
     let edge = |i: usize| i * len / count;

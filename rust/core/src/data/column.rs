@@ -30,6 +30,20 @@ impl Buffer<'_> {
         }
     }
 
+    pub fn element_size(&self) -> isize {
+        if let Self::F32(_) = self { 4 } else { 8 }
+    }
+
+    /// Where an element lies, or would lie, for prefetching.
+    pub fn address(&self, position: isize) -> usize {
+        let start = match self {
+            Self::F32(values) => values.as_ptr().addr(),
+            Self::I64(values) => values.as_ptr().addr(),
+            _ => self.doubles().map_or(0, |values| values.as_ptr().addr()),
+        };
+        start.wrapping_add_signed(position * self.element_size())
+    }
+
     /// The `len` doubles from `origin`, if they are stored as such.
     #[inline]
     pub fn borrow(&self, origin: isize, len: usize) -> Option<&[f64]> {
@@ -56,8 +70,25 @@ fn gather<T: Copy>(values: &[T], origin: isize, stride: isize, out: &mut [f64], 
     assert!((origin as usize) < values.len() && last.is_some_and(|last| (last as usize) < values.len()));
     if stride == 0 {
         out.fill(widen(values[origin as usize]));
-    } else if stride == 1 && out.len() >= 32 {
-        with_lanes!(V => out.iter_mut().zip(&values[origin as usize..]).for_each(|(to, &x)| *to = widen(x)));
+    } else if out.len() >= 32 && matches!(stride, 1..=4 | 8) {
+        // With the stride a constant, the compiler replaces the loads with shuffles.
+        let (head, values) = (out.len() - 1, &values[origin as usize..]);
+        out[head] = widen(values[head * stride as usize]);
+        macro_rules! every {
+            ($stride:literal) => {
+                out[..head]
+                    .iter_mut()
+                    .zip(values.as_chunks::<$stride>().0)
+                    .for_each(|(to, x)| *to = widen(x[0]))
+            };
+        }
+        with_lanes!(V => match stride {
+            1 => every!(1),
+            2 => every!(2),
+            3 => every!(3),
+            4 => every!(4),
+            _ => every!(8),
+        });
     } else {
         for (i, to) in out.iter_mut().enumerate() {
             // SAFETY: the position lies between `origin` and `last`, which were both checked above.
@@ -201,6 +232,7 @@ impl<'a> Operand<'a> {
     pub fn load<V: Lanes>(self, at: usize) -> V {
         match self {
             Self::Shared(value) => V::splat(value),
+            Self::Rows(values) if at + V::WIDTH <= values.len() => V::load(&values[at..]),
             Self::Rows(values) => V::load_or(values, at, values[0]),
         }
     }

@@ -36,8 +36,8 @@ impl Extent {
             let (mut low, mut high) = ([V::splat(f64::INFINITY); 4], [V::splat(f64::NEG_INFINITY); 4]);
             // A sum of magnitudes is NaN only if a term is.
             let (mut size, mut fraction) = ([V::splat(0.0); 4], V::splat(0.0));
-            unrolled!(V, values.len(), 4, |at, way| {
-                let x = V::load_or(values, at, first);
+            unrolled!(V, values.len(), |at, way| {
+                let x = at.load::<V>(values, first);
                 (low[way], high[way], size[way]) = (x.min(low[way]), x.max(high[way]), size[way] + x.magnitude());
             });
             if find_fractions {

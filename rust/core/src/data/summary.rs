@@ -78,8 +78,21 @@ impl Summary {
 
     /// Adds a block. A row with zero weight may hold anything.
     pub fn add(&mut self, x: &[f64], weights: Option<&[f64]>) {
+        let mut block = self.of_rows(x, weights);
+        if let Some(weights) = weights
+            && block.weight > 0.0
+            && !(block.centre + block.divergence[0] + block.divergence[1]).is_finite()
+        {
+            let (x, weights): (Vec<f64>, Vec<f64>) =
+                x.iter().zip(weights).filter(|(_, weight)| **weight > 0.0).unzip();
+            block = self.of_rows(&x, Some(&weights));
+        }
+        self.merge(block);
+    }
+
+    fn of_rows(&self, x: &[f64], weights: Option<&[f64]>) -> Self {
         let mut transformed = Vec::new();
-        let block = with_lanes!(V => {
+        with_lanes!(V => {
             if matches!(self.statistic, Statistic::LogSquares | Statistic::InverseRatios) {
                 transformed.resize(x.len(), 0.0);
                 for at in (0..x.len()).step_by(V::WIDTH) {
@@ -89,57 +102,51 @@ impl Summary {
             }
             let t = if transformed.is_empty() { x } else { &transformed };
             match weights {
-                Some(weights) => self.of_block::<V>(t, Some(&weights[..t.len()])),
-                None => self.of_block::<V>(t, None),
+                Some(weights) => self.of_block::<V, true>(t, &weights[..t.len()]),
+                None => self.of_block::<V, false>(t, t),
             }
-        });
-        self.merge(block);
+        })
     }
 
     #[inline(always)]
-    fn of_block<V: Lanes>(&self, t: &[f64], weights: Option<&[f64]>) -> Self {
-        /// The rows at `at` and their weights, with `fill` in place of absent rows.
-        #[inline(always)]
-        fn load<V: Lanes>(t: &[f64], weights: Option<&[f64]>, at: usize, fill: f64) -> (V, V) {
-            let Some(weights) = weights else { return (V::load_or(t, at, fill), V::splat(1.0)) };
-            let weight = V::load_or(weights, at, 0.0);
-            (V::load_or(t, at, fill).except(weight.equals(0.0), fill), weight)
-        }
-        let zeros = [V::splat(0.0); 4];
+    fn of_block<V: Lanes, const WEIGHTED: bool>(&self, t: &[f64], weights: &[f64]) -> Self {
+        let (zeros, one) = ([V::splat(0.0); 4], V::splat(1.0));
         let (mut sums, mut totals) = (zeros, zeros);
-        unrolled!(V, t.len(), 4, |at, way| {
-            let (t, weight) = load::<V>(t, weights, at, 0.0);
-            (sums[way], totals[way]) = (t.mul_add(weight, sums[way]), totals[way] + weight);
+        unrolled!(V, t.len(), |at, way| {
+            let weight = if WEIGHTED { at.load::<V>(weights, 0.0) } else { one };
+            (sums[way], totals[way]) =
+                (at.load::<V>(t, 0.0).mul_add(weight, sums[way]), totals[way] + weight);
         });
-        let weight = if weights.is_some() { total(totals) } else { t.len() as f64 };
+        let weight = if WEIGHTED { total(totals) } else { t.len() as f64 };
         let centre = total(sums) / weight;
         let (mut excess, mut first, mut second) = (zeros, zeros, zeros);
-        match self.statistic {
-            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => {
-                unrolled!(V, t.len(), 4, |at, way| {
-                    let (t, weight) = load::<V>(t, weights, at, centre);
-                    let (deviation, scaled) = (t - centre, (t - centre) * (1.0 / self.unit));
-                    excess[way] = deviation.mul_add(weight, excess[way]);
-                    first[way] = (scaled * weight).mul_add(scaled, first[way]);
-                })
-            }
-            _ => {
-                for at in (0..t.len()).step_by(V::WIDTH) {
-                    let (t, weight) = load::<V>(t, weights, at, centre);
-                    let [a, b] = self.divergences(t, centre);
-                    excess[0] = (t - centre).mul_add(weight, excess[0]);
-                    (first[0], second[0]) = (a.mul_add(weight, first[0]), b.mul_add(weight, second[0]));
-                }
+        if matches!(self.statistic, Statistic::Mean | Statistic::Squares | Statistic::LogSquares)
+            && self.unit == 1.0
+        {
+            unrolled!(V, t.len(), |at, way| {
+                let deviation = at.load::<V>(t, centre) - centre;
+                let weighted = if WEIGHTED { deviation * at.load::<V>(weights, 0.0) } else { deviation };
+                (excess[way], first[way]) = (excess[way] + weighted, weighted.mul_add(deviation, first[way]));
+            });
+        } else {
+            for at in (0..t.len()).step_by(V::WIDTH) {
+                let (t, weight) =
+                    (V::load_or(t, at, centre), if WEIGHTED { V::load_or(weights, at, 0.0) } else { one });
+                let [a, b] = self.divergences(t, centre);
+                excess[0] = (t - centre).mul_add(weight, excess[0]);
+                (first[0], second[0]) = (a.mul_add(weight, first[0]), b.mul_add(weight, second[0]));
             }
         }
-        let block = Self {
-            weight,
-            centre,
-            excess: total(excess),
-            divergence: [total(first), total(second)],
-            ..*self
-        };
-        block.centred_at(centre + block.excess / weight)
+        let divergence =
+            if self.statistic == Statistic::Mean { [0.0; 2] } else { [total(first), total(second)] };
+        let block = Self { weight, centre, excess: total(excess), divergence, ..*self };
+        // Close to the centre the deviations are exact, and so correct its rounding. Further out they would
+        // add more.
+        let is_ratio =
+            !matches!(self.statistic, Statistic::Mean | Statistic::Squares | Statistic::LogSquares);
+        let is_tight =
+            total(first) < 1e-3 * weight * if is_ratio { 1.0 } else { (centre / self.unit).powi(2) };
+        if is_tight { block.centred_at(centre + block.excess / weight) } else { block }
     }
 
     #[inline(always)]
@@ -203,11 +210,14 @@ impl Summary {
         }
     }
 
-    /// The standard deviation for squares, and otherwise the mean divergences.
+    /// For squares, the standard deviation and how far the true mean lies above the rounded one. Otherwise,
+    /// the mean divergences.
     pub fn spread(&self) -> [f64; 2] {
         let mean = self.divergence.map(|sum| sum / self.weight);
         match self.statistic {
-            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => [mean[0].sqrt() * self.unit, 0.0],
+            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => {
+                [mean[0].sqrt() * self.unit, self.excess / self.weight]
+            }
             _ => mean,
         }
     }

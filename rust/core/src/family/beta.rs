@@ -51,7 +51,7 @@ impl Family<2> for Beta {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, gaps: [f64; 2]) -> T {
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, gaps: [f64; 2]) -> T {
         (p.a - 1.0) * gaps[0] + (p.b - 1.0) * gaps[1]
     }
 

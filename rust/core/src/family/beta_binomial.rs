@@ -19,7 +19,8 @@ impl Family<2> for BetaBinomial {
         [a, b, n, beta::log_peak(a, b)]
     }
 
-    /// Bayes' rule at the posterior mean p: likelihood × prior / posterior, each of them free of cancellation.
+    /// Bayes' rule at the posterior mean p: likelihood × prior / posterior, each of them free of
+    /// cancellation.
     #[inline(always)]
     fn log_density<X: Real, T: Over<X>>(&[a, b, n, prior_peak]: &Self::Prepared<T>, x: X) -> T {
         let n = X::constant(n.value());

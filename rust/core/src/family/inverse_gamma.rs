@@ -31,7 +31,7 @@ impl Family<2> for InverseGamma {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, [gap, _]: [f64; 2]) -> T {
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, [gap, _]: [f64; 2]) -> T {
         (p.shape + 1.0) * gap
     }
 

@@ -184,8 +184,8 @@ impl<F: Family<N>, const N: usize> Compiled<F, N> {
                 }
                 Event::Summarised(spread) if F::STATISTIC.is_some() => {
                     let term = F::log_density(&p, query.x.load::<V>(start));
-                    let cost = F::spread_cost(&p, spread);
-                    let term = (term - cost).except(cost.equals(f64::INFINITY), f64::NEG_INFINITY);
+                    let cost = F::spread_cost(&p, query.x.load::<V>(start), spread);
+                    let term = (term - cost).except(!cost.below(f64::INFINITY), f64::NEG_INFINITY);
                     (start..end).step_by(V::WIDTH).for_each(
                         #[inline(always)]
                         |at| sink.put(at, term),
@@ -235,7 +235,7 @@ impl<F: Family<N>, const N: usize> Compiled<F, N> {
             _ => (matches!(event, Event::Above), None),
         };
         let (mut inner, mut result) = (None::<T>, T::splat(0.0));
-        let mut in_upper_half = x.is_nan();
+        let (mut in_upper_half, mut log_ratio) = (x.is_nan(), x);
         loop {
             let point = if upper == inner.is_some() { x } else { end.unwrap_or(x) };
             let tail = Self::tail(p, point, upper);
@@ -248,14 +248,25 @@ impl<F: Family<N>, const N: usize> Compiled<F, N> {
             };
             let difference = tail + log1mexp(removed - tail);
             let difference = T::select(removed.equals(f64::NEG_INFINITY), tail, difference);
+            let gap = (tail - removed).value();
             if upper {
-                return T::select(in_upper_half, difference, result);
+                (result, log_ratio) =
+                    (T::select(in_upper_half, difference, result), V::select(in_upper_half, gap, log_ratio));
+                break;
             }
-            (result, in_upper_half, upper) = (difference, in_upper_half | removed.above(-0.1), true);
+            (result, log_ratio, in_upper_half, upper) =
+                (difference, gap, in_upper_half | removed.above(-0.1), true);
             if !in_upper_half.any() {
-                return result;
+                break;
             }
         }
+        // Where the two tails nearly cancel, the density is level across the interval.
+        let end = end.unwrap_or(x);
+        let is_narrow = log_ratio.below(1e-6) & x.lt(end) & (end - x).is_finite();
+        if F::SUPPORT.is_discrete() || N == 0 || !is_narrow.any() {
+            return result;
+        }
+        T::select(is_narrow, Self::density::<V, T>(p, (x + end) * 0.5) + (end - x).ln(), result)
     }
 }
 

@@ -32,8 +32,8 @@ impl Family<2> for LogNormal {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, spread: [f64; 2]) -> T {
-        Normal::spread_cost(p, spread)
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, x: T::Lanes, spread: [f64; 2]) -> T {
+        Normal::spread_cost(p, x.ln(), spread)
     }
 
     fn starts(&self, data: &Glance, known: &Known) -> Starts {

@@ -26,12 +26,13 @@ impl Family<2> for Normal {
 
     #[inline(always)]
     fn log_density<X: Real, T: Over<X>>(p: &Self::Prepared<T>, x: X) -> T {
-        let term = p.z(x).square().mul_add(T::splat(-0.5), -p.log_scale - HALF_LN_TAU);
-        let point_mass = p.inverse_scale.equals(f64::INFINITY);
-        if !point_mass.any() {
-            return term;
+        let (square, peak) = (p.z(x).square(), -p.log_scale - HALF_LN_TAU);
+        if T::HAS_DERIVATIVES {
+            return square * -0.5 + peak;
         }
-        term.except(point_mass, NEVER).except(point_mass & x.value().eq(p.loc.value()), f64::INFINITY)
+        // At σ = 0 the square is NaN at μ and the sum is NaN elsewhere, which `max` replaces.
+        let splat = T::Lanes::splat;
+        T::constant(square.value().max(splat(0.0)).mul_add(splat(-0.5), peak.value()).max(splat(NEVER)))
     }
 
     #[inline(always)]
@@ -41,8 +42,12 @@ impl Family<2> for Normal {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, [sd, _]: [f64; 2]) -> T {
-        if sd == 0.0 { T::splat(0.0) } else { (p.inverse_scale * sd).square() * 0.5 }
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, x: T::Lanes, [sd, excess]: [f64; 2]) -> T {
+        if sd == 0.0 {
+            T::splat(0.0)
+        } else {
+            (p.inverse_scale * sd).square() * 0.5 + p.z::<T>(T::constant(x)) * (p.inverse_scale * excess)
+        }
     }
 
     fn starts(&self, data: &Glance, known: &Known) -> Starts {

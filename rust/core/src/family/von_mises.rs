@@ -42,7 +42,8 @@ fn versine<T: Real>(angle: T) -> T {
     angle.chain(sin * sin * 2.0, sin * cos * 2.0, cos * cos - sin * sin)
 }
 
-/// ln(e^(−κ) I₀(κ)), from the power series below 20 and the asymptotic series above (DLMF 10.25.2 and 10.40.1).
+/// ln(e^(−κ) I₀(κ)), from the power series below 20 and the asymptotic series above (DLMF 10.25.2 and
+/// 10.40.1).
 struct LogScaledBessel;
 
 impl Unary for LogScaledBessel {

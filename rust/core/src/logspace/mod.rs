@@ -9,8 +9,8 @@ use crate::simd::{Lanes, Real, with_lanes};
 use partial::Partial;
 use reduce::Reduction;
 
-/// Writes ln |Σ b eᵃ| over the `reduced` axes for each remaining index, in row-major order. With `signs`, each
-/// result is followed by its sign; without, a negative sum gives NaN.
+/// Writes ln |Σ b eᵃ| over the `reduced` axes for each remaining index, in row-major order. With `signs`,
+/// each result is followed by its sign; without, a negative sum gives NaN.
 pub fn logsumexp(a: &Table, b: Option<&Table>, reduced: &[usize], signs: bool, out: &mut [f64]) {
     Reduction::new(a, b, reduced).run(1 + usize::from(signs), out, |sums, out| {
         with_lanes!(V => {

@@ -1,7 +1,10 @@
 //! A sum of exponentials in progress.
 
-use crate::simd::slices::{total, unrolled};
-use crate::simd::{Lanes, Real, Scalar, with_lanes};
+use crate::simd::slices::unrolled;
+use crate::simd::{Lanes, Real, Scalar, exp_normal, prefetch, with_lanes};
+
+/// Terms this close to the largest need no care for underflow.
+pub const NORMAL_RANGE: f64 = 700.0;
 
 /// The sum is `exp(max) · (top + rest)`. `top` is the weight of the terms that equal `max`; keeping it apart
 /// lets `log1p` preserve a `rest` far below rounding error.
@@ -24,6 +27,14 @@ impl<V: Lanes> Partial<V> {
         let is_top = x.eq(self.max);
         self.top = V::select(is_top, self.top + weight, self.top);
         self.rest = V::select(is_top, self.rest, (x - self.max).exp().mul_add(weight, self.rest));
+    }
+
+    /// Adds `exp(x)` for an `x` within `NORMAL_RANGE` below `max`.
+    #[inline(always)]
+    pub fn add_near(&mut self, x: V) {
+        let is_top = x.eq(self.max);
+        self.top = self.top + V::splat(0.0).except(is_top, 1.0);
+        self.rest = self.rest + exp_normal::<V, true>(x - self.max).except(is_top, 0.0);
     }
 
     /// The same sum, relative to a `max` that is not below its own.
@@ -55,18 +66,31 @@ impl Partial<f64> {
     pub fn of(x: &[f64], weights: Option<&[f64]>) -> Self {
         const NONE: f64 = f64::NEG_INFINITY;
         with_lanes!(V => {
-            let mut highs = [V::splat(NONE); 4];
-            unrolled!(V, x.len(), 4, |at, way| highs[way] = V::load_or(x, at, NONE).max(highs[way]));
+            let (mut highs, mut lows) = ([V::splat(NONE); 4], [V::splat(f64::INFINITY); 4]);
+            unrolled!(V, x.len(), |at, way| {
+                let x = at.load::<V>(x, x[0]);
+                (highs[way], lows[way]) = (x.max(highs[way]), x.min(lows[way]));
+            });
             let max = highs[0].max(highs[1]).max(highs[2].max(highs[3])).largest();
-            let mut sums = [Partial::starting_at(V::splat(max)); 4];
-            match weights {
-                None => unrolled!(V, x.len(), 4, |at, way| sums[way].add(V::load_or(x, at, NONE), V::splat(1.0))),
-                Some(weights) => for at in (0..x.len()).step_by(V::WIDTH) {
-                    sums[0].add(V::load_or(x, at, NONE), V::load_or(weights, at, 0.0));
-                },
+            let range = max + (-lows[0].min(lows[1]).min(lows[2].min(lows[3]))).largest();
+            let (mut sum, mut done) = (Partial::starting_at(V::splat(max)), 0);
+            if weights.is_none() && range < NORMAL_RANGE {
+                let mut other = sum;
+                for pair in x.chunks_exact(2 * V::WIDTH) {
+                    // The next block arrives from memory while this one is worked on.
+                    prefetch(pair.as_ptr().addr() + size_of_val(x));
+                    prefetch(pair.as_ptr().addr() + size_of_val(x) + size_of_val(pair) / 2);
+                    sum.add_near(V::load(pair));
+                    other.add_near(V::load(&pair[V::WIDTH..]));
+                    done += pair.len();
+                }
+                (sum.top, sum.rest) = (sum.top + other.top, sum.rest + other.rest);
             }
-            let [a, b, c, d] = sums;
-            Self { max, top: total([a.top, b.top, c.top, d.top]), rest: total([a.rest, b.rest, c.rest, d.rest]) }
+            for at in (done..x.len()).step_by(V::WIDTH) {
+                let weight = if let Some(weights) = weights { V::load_or(weights, at, 0.0) } else { V::splat(1.0) };
+                sum.add(V::load_or(x, at, NONE), weight);
+            }
+            Self { max, top: sum.top.sum(), rest: sum.rest.sum() }
         })
     }
 

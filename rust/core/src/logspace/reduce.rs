@@ -1,9 +1,9 @@
 //! Chooses the order in which to read an array, and sums its exponentials.
 
-use super::partial::{Partial, Partials};
-use crate::data::{BLOCK, Table, Walk};
+use super::partial::{NORMAL_RANGE, Partial, Partials};
+use crate::data::{BLOCK, Operand, Table, Walk};
 use crate::parallel::{self, pieces};
-use crate::simd::{Lanes, Real, with_lanes};
+use crate::simd::{Lanes, Mask, Real, prefetch, with_lanes};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -72,7 +72,7 @@ impl<'a> Reduction<'a> {
         }
         let (output_run, term_run) = (self.a.outputs.inner(), self.a.terms.inner());
         let outputs_are_closer = output_run.1.unsigned_abs() < term_run.1.unsigned_abs() && output_run.0 >= 8;
-        let across = outputs >= 8 && (terms < 48 || outputs_are_closer);
+        let across = outputs >= 8 && (terms < 32 || outputs_are_closer);
         let tile = if !across {
             parallel::span(terms, 1).min(BLOCK)
         } else if outputs_are_closer {
@@ -135,6 +135,22 @@ impl<'a> Reduction<'a> {
         sums
     }
 
+    /// The next group of terms if outputs are close together in memory, and otherwise the next tile of
+    /// outputs.
+    fn ahead(&self, outputs: &Range<usize>, group: &Range<usize>) -> Ahead {
+        let (Strides { outputs: across, terms }, size) = (&self.a, self.a.terms.buffer.element_size());
+        let (per_output, per_term) = (across.inner().1 * size, terms.inner().1 * size);
+        let (output, term, per_row) = match per_output.abs() < per_term.abs() {
+            true => (outputs.start, group.end, per_term),
+            false => (outputs.end, group.start, per_output * DEPTH as isize / group.len() as isize),
+        };
+        Ahead {
+            address: terms.buffer.address(terms.origin + across.offset(output) + terms.offset(term)),
+            per_row,
+            per_output,
+        }
+    }
+
     /// Each lane is one output.
     fn sum_across(
         &self,
@@ -144,7 +160,7 @@ impl<'a> Reduction<'a> {
     ) -> Partials {
         let mut sums = Partials::empty(outputs.len());
         for group in pieces(terms.clone(), DEPTH) {
-            let is_first = group.start == terms.start;
+            let (is_first, ahead) = (group.start == terms.start, self.ahead(&outputs, &group));
             let rows = group.zip(scratch.iter_mut()).map(|(term, scratch)| match &self.b {
                 None => (
                     self.a.outputs.read(
@@ -163,27 +179,41 @@ impl<'a> Reduction<'a> {
                     (&scratch.a[..], Some(&scratch.b[..]))
                 }
             });
-            add_rows(&mut sums, &rows.collect::<SmallVec<[_; DEPTH]>>(), is_first);
+            add_rows(&mut sums, &rows.collect::<SmallVec<[_; DEPTH]>>(), is_first, ahead);
         }
         sums
     }
 }
 
-fn add_rows(sums: &mut Partials, rows: &[(&[f64], Option<&[f64]>)], is_first: bool) {
+/// Where the memory lies that will be needed next, for the row at position 0 and from there on.
+#[derive(Clone, Copy)]
+struct Ahead {
+    address: usize,
+    per_row: isize,
+    per_output: isize,
+}
+
+fn add_rows(sums: &mut Partials, rows: &[(&[f64], Option<&[f64]>)], is_first: bool, ahead: Ahead) {
     with_lanes!(V => {
         for at in (0..sums.len()).step_by(V::WIDTH) {
             let before = sums.load::<V>(at);
-            let mut max = before.max;
-            for (x, _) in rows {
-                max = V::load_or(x, at, 0.0).max(max);
+            let (mut max, mut min, mut terms) = (before.max, V::splat(f64::INFINITY), [before.max; DEPTH]);
+            for (row, ((x, _), term)) in rows.iter().zip(&mut terms).enumerate() {
+                prefetch(ahead.address.wrapping_add_signed(row as isize * ahead.per_row + at as isize * ahead.per_output));
+                *term = V::load_or(x, at, 0.0);
+                (max, min) = (term.max(max), term.min(min));
             }
-            let mut sum = if is_first { Partial::starting_at(max) } else { before.raised_to(max) };
-            for (x, weights) in rows {
-                let weight = match weights {
-                    Some(weights) => V::load_or(weights, at, 0.0),
-                    None => V::splat(1.0),
-                };
-                sum.add(V::load_or(x, at, 0.0), weight);
+            let mut sum = match () {
+                _ if is_first => Partial::starting_at(max),
+                _ if max.eq(before.max).all() => before,
+                _ => before.raised_to(max),
+            };
+            if rows[0].1.is_none() && (max - min).below(NORMAL_RANGE).all() {
+                terms[..rows.len()].iter().for_each(#[inline(always)] |&term| sum.add_near(term));
+            } else {
+                for ((_, weights), &term) in rows.iter().zip(&terms) {
+                    sum.add(term, weights.map_or(Operand::Shared(1.0), Operand::Rows).load::<V>(at));
+                }
             }
             sums.store(at, sum);
         }

@@ -3,7 +3,8 @@
 use super::Rows;
 use crate::data::{BLOCK, Extent};
 use crate::objective::Scratch;
-use crate::simd::{Lanes, Mask, exp_flushed, with_lanes};
+use crate::parallel::pieces;
+use crate::simd::{Lanes, Mask, exp_flushed, prefetch, with_lanes};
 use std::cell::RefCell;
 use std::ops::{Index, IndexMut, Range};
 
@@ -71,6 +72,8 @@ pub struct Block {
     pub work: Lines,
     pub scratch: Scratch,
     weights: Vec<f64>,
+    /// The address of the next block's rows, and the size of each.
+    ahead: (usize, usize),
 }
 
 thread_local! {
@@ -96,10 +99,20 @@ impl Block {
         (self.start, self.len, self.padded, self.only) =
             (range.start, range.len(), range.len().next_multiple_of(TILE), None);
         self.cells.reshape(rows.columns.len(), self.padded);
+        // A wide row-major matrix is read a few rows at a time, so that they stay cached from column to
+        // column.
+        let first = &rows.columns[0];
+        for tile in pieces(0..self.len, if first.stride > 16 { 2 * TILE } else { BLOCK }) {
+            for (index, column) in rows.columns.iter().enumerate() {
+                column.copy_to(range.start + tile.start, &mut self.cells[index][tile.clone()]);
+            }
+        }
+        let row_size = first.stride.clamp(0, 2 * rows.columns.len() as isize) * first.buffer.element_size();
+        self.ahead =
+            (first.buffer.address(first.origin + range.end as isize * first.stride), row_size as usize);
         self.has_nan.clear();
-        for (index, column) in rows.columns.iter().enumerate() {
+        for index in 0..rows.columns.len() {
             let (cells, padding) = self.cells[index].split_at_mut(self.len);
-            column.copy_to(range.start, cells);
             padding.fill(0.0);
             self.has_nan.push(may_have_nan && Extent::of_slice(cells, false).has_nan);
         }
@@ -132,8 +145,7 @@ impl Block {
         for line in logs.chunks_mut(stride).take(k) {
             line[len..self.padded].fill(0.0);
         }
-        let loglik =
-            with_lanes!(V => normalise::<V>(&mut logs[..k * stride], stride, len, &self.weights, log_sums));
+        let loglik = with_lanes!(V => normalise::<V>(&mut logs[..k * stride], stride, len, &self.weights, self.ahead, log_sums));
         for line in logs.chunks_mut(stride).take(k) {
             line[len..self.padded].fill(0.0);
         }
@@ -147,9 +159,11 @@ fn normalise<V: Lanes>(
     stride: usize,
     len: usize,
     weights: &[f64],
+    (mut ahead, row_size): (usize, usize),
     log_sums: &mut [f64],
 ) -> f64 {
     const WAYS: usize = 4;
+    let lines_ahead = (row_size * WAYS * V::WIDTH).div_ceil(64 * (logs.len() / stride));
     // Without weights, the sum of logarithms is the logarithm of a running product.
     let (mut loglik, mut product, mut exponents) = (V::splat(0.0), V::splat(1.0), V::splat(0.0));
     for start in (0..len).step_by(WAYS * V::WIDTH) {
@@ -163,6 +177,10 @@ fn normalise<V: Lanes>(
         }
         for line in logs.chunks_exact_mut(stride) {
             let line = &mut line[tile.clone()];
+            for _ in 0..lines_ahead {
+                prefetch(ahead);
+                ahead += 64;
+            }
             for way in 0..WAYS {
                 let share = exp_flushed(V::load(&line[way * V::WIDTH..]) - max[way]);
                 share.store(&mut line[way * V::WIDTH..]);

@@ -145,7 +145,8 @@ impl Group for Categoricals {
     }
 
     fn accumulate(&self, _centre: &[f64], _prepared: &[f64], block: &mut Block, stats: &mut Stats) {
-        // Members take turns within a row, so that equal labels in a row do not wait for each other's additions.
+        // Members take turns within a row, so that equal labels in a row do not wait for each other's
+        // additions.
         let (stride, shares, width) = (block.logs.stride, block.logs.flat(), self.shares.len + 1);
         for (row, index) in self.indices(&block.cells[self.column][..block.len]).enumerate() {
             for (position, member) in self.shares.members.iter().enumerate() {

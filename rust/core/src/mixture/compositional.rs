@@ -88,7 +88,8 @@ impl Compositionals {
     }
 }
 
-/// The Dirichlet objective from Σ w ln x and, last, Σ w. Its Hessian is `diagonal` plus `common` in every entry.
+/// The Dirichlet objective from Σ w ln x and, last, Σ w. Its Hessian is `diagonal` plus `common` in every
+/// entry.
 struct Expansion {
     value: f64,
     gradient: Vec<f64>,

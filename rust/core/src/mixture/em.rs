@@ -11,7 +11,7 @@ use crate::simd::slices::{add_scaled, dot};
 use crate::simd::with_lanes;
 use std::collections::VecDeque;
 
-const MEMORY: usize = 12;
+const MEMORY: usize = 24;
 
 #[derive(Clone, Copy)]
 pub struct Plan<'p> {
@@ -22,9 +22,23 @@ pub struct Plan<'p> {
     pub on_iteration: Option<&'p (dyn Fn(f64) + Sync)>,
 }
 
+/// A θ to climb from, and what earlier runs have learned about the curvature there. A subsample that is
+/// weighted to stand for all rows has nearly the same.
+#[derive(Clone, Default)]
+pub struct Start {
+    pub theta: Vec<f64>,
+    memory: VecDeque<Secant>,
+}
+
+impl From<Vec<f64>> for Start {
+    fn from(theta: Vec<f64>) -> Self {
+        Self { theta, memory: VecDeque::new() }
+    }
+}
+
 #[derive(Clone)]
 pub struct Run {
-    pub theta: Vec<f64>,
+    pub end: Start,
     pub loglik: f64,
     /// The objective at the start and after each iteration.
     pub trace: Vec<f64>,
@@ -48,6 +62,7 @@ struct Point {
 }
 
 /// The changes of θ, the gradient and the EM step from one iteration to the next, the last two negated.
+#[derive(Clone)]
 struct Secant {
     moved: Vec<f64>,
     gradient: Vec<f64>,
@@ -142,7 +157,8 @@ fn quasi_newton(point: &Point, memory: &VecDeque<Secant>) -> Vec<f64> {
     jump
 }
 
-pub fn run(mixture: &Mixture, rows: &Rows, start: Vec<f64>, plan: &Plan) -> Result<Run, Failure> {
+pub fn run(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Result<Run, Failure> {
+    let Start { theta: start, mut memory } = start;
     let effort = if plan.accelerate { Effort::Partial } else { Effort::Exact };
     let climber = Climber {
         mixture,
@@ -153,7 +169,7 @@ pub fn run(mixture: &Mixture, rows: &Rows, start: Vec<f64>, plan: &Plan) -> Resu
     };
     let memory_size = MEMORY.min((1 << 20) / start.len() + 2);
     let mut point = climber.at(start)?;
-    let (mut trace, mut memory) = (vec![point.value], VecDeque::<Secant>::new());
+    let mut trace = vec![point.value];
     let (mut last_gain, mut stretch, mut slowest, mut calm, mut idle) = (f64::INFINITY, 1.0, 1.0_f64, 0, 0);
     let has_converged = loop {
         let noise = 4e-15 * (point.value.abs() + rows.weight);
@@ -165,7 +181,8 @@ pub fn run(mixture: &Mixture, rows: &Rows, start: Vec<f64>, plan: &Plan) -> Resu
             if !(inner(&point.gradient, &jump) > 0.0) {
                 (jump, memory) = (point.step.clone(), VecDeque::new());
             }
-            // The model may not have seen the slowest direction lately, so the worst ratio so far also counts.
+            // The model may not have seen the slowest direction lately, so the worst ratio so far also
+            // counts.
             let predicted = inner(&point.gradient, &jump).abs();
             slowest = (0.8 * slowest).max(predicted / plain_gain).max(4.0);
             remaining = 0.5 * predicted.max(slowest * plain_gain);
@@ -197,7 +214,8 @@ pub fn run(mixture: &Mixture, rows: &Rows, start: Vec<f64>, plan: &Plan) -> Resu
                 difference(&climber.geometry.linear(&next.theta), &climber.geometry.linear(&point.theta));
             let gradient = difference(&point.gradient, &next.gradient);
             let curvature = inner(&moved, &gradient);
-            // Where the objective does not bend down there is nothing to learn, and the step lengthens instead.
+            // Where the objective does not bend down there is nothing to learn, and the step lengthens
+            // instead.
             if curvature > 1e-4 * inner(&moved, &point.gradient).abs() {
                 memory.drain(..(memory.len() + 1).saturating_sub(memory_size));
                 memory.push_back(Secant {
@@ -217,5 +235,5 @@ pub fn run(mixture: &Mixture, rows: &Rows, start: Vec<f64>, plan: &Plan) -> Resu
         plan.on_iteration.inspect(|report| report(point.value));
         crate::parallel::poll();
     };
-    Ok(Run { theta: point.theta, loglik: point.loglik, trace, has_converged })
+    Ok(Run { end: Start { theta: point.theta, memory }, loglik: point.loglik, trace, has_converged })
 }

@@ -1,8 +1,8 @@
 //! A whole fit: starts on a subsample, refinement on all rows, edges, and the outcome.
 
-use super::em::{Geometry, Plan, Run, run};
+use super::em::{Geometry, Plan, Run, Start, run};
 use super::group::{Effort, Failure};
-use super::pass::Labels;
+use super::pass::{Iteration, Labels};
 use super::search::Search;
 use super::seeding::Space;
 use super::{Mixture, Output, Rows};
@@ -75,14 +75,15 @@ fn surprises(mixture: &Mixture, rows: &Rows, theta: &[f64], count: usize) -> Vec
 }
 
 /// The few optima that deserve a run on all rows, best first.
-fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) -> Outcome<Vec<Vec<f64>>> {
-    let on = |mixture: &Mixture, rows: &Rows, starts: &[Vec<f64>], explores: bool| {
-        let mut search = Search::new(mixture, rows);
+fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) -> Outcome<Vec<Start>> {
+    let count = rows.len() as f64;
+    let on = |mixture: &Mixture, rows: &Rows, starts: &[Start], explores: bool| {
+        let mut search = Search::new(mixture, rows, count / rows.len() as f64);
         search.resume(starts);
         if explores {
             search.explore(&initial(mixture, rows, false), settings.n_starts, settings.seed, settings.report);
         }
-        let found: Vec<Vec<f64>> = search.contenders().map(|candidate| candidate.run.theta.clone()).collect();
+        let found = search.contenders();
         if found.is_empty() { Err(search.failure.unwrap_or(Failure::Singular)) } else { Ok(found) }
     };
     if 2 * size >= rows.len() {
@@ -92,13 +93,13 @@ fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) 
     let Ok(mut found) = on(&part.0, &part.1, &[], true) else {
         return search(mixture, rows, settings, 8 * size);
     };
-    let extra = surprises(mixture, rows, &found[0], size);
+    let extra = surprises(mixture, rows, &found[0].theta, size);
     if !extra.is_empty() {
         let part = subsample(mixture, rows, size, &extra);
         found = on(&part.0, &part.1, &found, true).unwrap_or(found);
     }
-    while found.len() > 1 && 24 * size < rows.len() {
-        size *= 8;
+    while 12 * size < rows.len() {
+        size *= 4;
         let part = subsample(mixture, rows, size, &extra);
         found = on(&part.0, &part.1, &found, false).unwrap_or(found);
     }
@@ -106,7 +107,7 @@ fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) 
 }
 
 /// One component needs no search, except that a prior far from the data can hold a second mode.
-fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Vec<f64>>> {
+fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
     let mut initials = vec![initial(mixture, rows, false)];
     if mixture.log_prior(&initials[0]) != 0.0 {
         initials.push(initial(mixture, rows, true));
@@ -122,6 +123,7 @@ fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Vec<f64>>> {
                 false,
             )
             .next
+            .map(Start::from)
     };
     initials.iter().map(first_step).collect()
 }
@@ -143,11 +145,11 @@ fn snapped(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec<f64>> {
     has_changed.then(|| geometry.linear(&linear))
 }
 
-fn finish(mixture: &Mixture, rows: &Rows, start: Vec<f64>, plan: &Plan) -> Outcome<Run> {
+fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<Run> {
     let mut best = run(mixture, rows, start, plan)?;
     if best.has_converged
-        && let Some(edge) = snapped(mixture, rows, &best.theta)
-        && let Ok(on_edge) = run(mixture, rows, edge, plan)
+        && let Some(edge) = snapped(mixture, rows, &best.end.theta)
+        && let Ok(on_edge) = run(mixture, rows, edge.into(), plan)
         && on_edge.value() >= best.value() - 1e-13 * (best.value().abs() + rows.weight)
     {
         best.trace.push(on_edge.value());
@@ -167,7 +169,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
     };
     let is_given = start.is_some();
     let starts = match start {
-        Some(start) => Ok(vec![start]),
+        Some(start) => Ok(vec![start.into()]),
         None if mixture.k == 1 => single_starts(mixture, rows),
         None => search(mixture, rows, settings, search_size(mixture, rows)),
     };
@@ -176,7 +178,8 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
     let is_ranked = mixture.k > 1 && 2 * search_size(mixture, rows) >= rows.len();
     for start in starts.iter().flatten() {
         let is_worthwhile = |best: &Run| {
-            let rough = || run(mixture, rows, start.clone(), &Plan { tol: tol.max(1e-2), ..plan });
+            let rough =
+                || run(mixture, rows, start.clone(), &Plan { tol: tol.max(0.1), accelerate: true, ..plan });
             !is_ranked && rough().is_ok_and(|rough| rough.value() > best.value() - 0.1)
         };
         if best.as_ref().is_none_or(is_worthwhile) {
@@ -193,6 +196,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         let probe = starts
             .ok()
             .and_then(|starts| starts.into_iter().next())
+            .map(|start| start.theta)
             .unwrap_or_else(|| initial(mixture, rows, false));
         return Err(impossible_row(mixture, rows, &probe)
             .unwrap_or_else(|| explain(mixture, rows, failure, is_given)));
@@ -203,18 +207,35 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
             let message = format!(
                 "EM had not converged after {DEFAULT_ITERATIONS} iterations; the model may have too many components"
             );
-            return Err(Error::Convergence { message, last: best.theta });
+            return Err(Error::Convergence { message, last: best.end.theta });
         }
-        _ if Geometry::of(mixture, &best.theta).directions.iter().any(|direction| direction.unit == 0.0) => {
+        _ if Geometry::of(mixture, &best.end.theta)
+            .directions
+            .iter()
+            .any(|direction| direction.unit == 0.0) =>
+        {
             Status::Boundary
         }
         _ => Status::Converged,
     };
-    Ok(Fitted { theta: best.theta, status, loglik: best.loglik, trace: best.trace })
+    Ok(Fitted { theta: best.end.theta, status, loglik: best.loglik, trace: best.trace })
 }
 
-/// One exact EM step: the next θ, and the log-likelihood of this one.
-pub fn em_step(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<(Vec<f64>, f64)> {
+/// One exact EM step from unchecked rows: the next θ, and the log-likelihood of this one.
+pub fn em_step(mixture: &Mixture, rows: Rows, omit_missing: bool, theta: &[f64]) -> Result<(Vec<f64>, f64)> {
+    // Checking costs a pass of its own, and can wait if any bad cell would show in the likelihood.
+    if mixture.groups.iter().all(|group| group.exposes_bad_cells())
+        && rows.weights.is_none()
+        && rows.len() > 0
+    {
+        let hopeful = rows.presumed_complete();
+        let iteration =
+            mixture.prepare(theta).map(|at| mixture.iterate(&hopeful, &at, None, Effort::Exact, false));
+        if let Some(Iteration { loglik, next: Ok(next), .. }) = iteration {
+            return Ok((next, loglik));
+        }
+    }
+    let (mixture, rows) = &rows.checked(mixture.clone(), omit_missing)?;
     let at = mixture
         .prepare(theta)
         .ok_or_else(|| Error::Invalid("the current distribution is degenerate".into()))?;
@@ -225,7 +246,8 @@ pub fn em_step(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<(Vec<f64
     Ok((next, iteration.loglik))
 }
 
-/// The log-likelihood at each cell. Each axis gives the entries of θ that it sets, and its candidates row by row.
+/// The log-likelihood at each cell. Each axis gives the entries of θ that it sets, and its candidates row by
+/// row.
 pub fn grid(mixture: &Mixture, rows: &Rows, axes: &[(Vec<Vec<usize>>, &[f64])], out: &mut [f64]) {
     let theta_at = |mut cell: usize| {
         let mut theta = mixture.template.clone();

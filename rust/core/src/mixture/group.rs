@@ -101,6 +101,11 @@ pub trait Group: Send + Sync {
     /// Checks the group's columns, before rows without weight are dropped.
     fn check(&self, rows: &Rows, omit_missing: bool) -> Result<()>;
 
+    /// Whether every cell that `check` would refuse, or find missing, makes its row's density zero.
+    fn exposes_bad_cells(&self) -> bool {
+        false
+    }
+
     /// The columns that tell rows apart, each with whether it holds labels.
     fn features(&self) -> Vec<(usize, bool)>;
 
@@ -141,7 +146,8 @@ pub trait Group: Send + Sync {
     /// Writes the objective's slope in each free entry of θ; for a `Limit`, in its reciprocal.
     fn score(&self, of: &Expectation, gradient: &mut [f64]);
 
-    /// The log-likelihood of rows with these statistics, up to a constant, if that can be had from them alone.
+    /// The log-likelihood of rows with these statistics, up to a constant, if that can be had from them
+    /// alone.
     fn summarised_loglik(&self, _of: &Expectation) -> Option<f64> {
         None
     }

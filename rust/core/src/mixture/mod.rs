@@ -1,7 +1,7 @@
 //! Models of several columns or several components, fitted by EM.
 //!
-//! A model is k weighted components, each a product of factors over columns. A vector family on its own is the
-//! case k = 1. All parameters live in one flat vector θ, which starts with the weights.
+//! A model is k weighted components, each a product of factors over columns. A vector family on its own is
+//! the case k = 1. All parameters live in one flat vector θ, which starts with the weights.
 
 mod block;
 mod categorical;

@@ -53,6 +53,14 @@ impl<'a> Rows<'a> {
         })
     }
 
+    /// The same rows, taken without a look to have no missing cells.
+    pub(super) fn presumed_complete(&self) -> Self {
+        Self {
+            overall: Extent::EMPTY.into(),
+            ..Self::new(self.columns.clone(), self.weights.clone(), self.name.clone())
+        }
+    }
+
     pub(super) fn with_intake<R>(
         &self,
         column: usize,

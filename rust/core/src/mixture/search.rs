@@ -1,6 +1,6 @@
 //! Looks for a mixture's best optimum with many short runs, and stops when they no longer find anything new.
 
-use super::em::{Plan, Run, run};
+use super::em::{Plan, Run, Start, run};
 use super::group::{Effort, Failure};
 use super::pass::Labels;
 use super::seeding::Space;
@@ -28,14 +28,16 @@ pub struct Search<'s> {
     rows: &'s Rows<'s>,
     /// Whether each row is the first with its values.
     is_distinct: Vec<bool>,
-    /// The log-likelihood of about one row's weight: the scale on which optima are told apart.
+    /// How many rows each of these stands for.
+    inflation: f64,
+    /// The scale of log-likelihood on which optima are told apart.
     grain: f64,
     pub candidates: Vec<Candidate>,
     pub failure: Option<Failure>,
 }
 
 impl<'s> Search<'s> {
-    pub fn new(mixture: &'s Mixture, rows: &'s Rows<'s>) -> Self {
+    pub fn new(mixture: &'s Mixture, rows: &'s Rows<'s>, inflation: f64) -> Self {
         let mut hashes = vec![0u64; rows.len()];
         for column in &rows.columns {
             hashes.iter_mut().zip(column.to_vec()).for_each(|(hash, x)| {
@@ -48,7 +50,8 @@ impl<'s> Search<'s> {
             mixture,
             rows,
             is_distinct,
-            grain: rows.weight / rows.len() as f64,
+            inflation,
+            grain: (rows.weight / rows.len() as f64).min(inflation).max(1e-7 * rows.weight),
             candidates: Vec::new(),
             failure: None,
         }
@@ -61,17 +64,12 @@ impl<'s> Search<'s> {
     }
 
     /// A short run: close enough to its optimum to rank it.
-    fn short_run(&self, start: Vec<f64>) -> Result<Candidate, Failure> {
-        let plan = Plan {
-            max_iter: 150,
-            tol: 2e-3 * self.grain.min(1.0).max(1e-7 * self.rows.weight),
-            accelerate: true,
-            on_iteration: None,
-        };
+    fn short_run(&self, start: Start) -> Result<Candidate, Failure> {
+        let plan = Plan { max_iter: 150, tol: 2e-3 * self.grain, accelerate: true, on_iteration: None };
         let (run, k) = (run(self.mixture, self.rows, start, &plan)?, self.mixture.k);
         let mut distinct = vec![0.0; k];
         for (shares, _) in self
-            .written(&run.theta, Output::Responsibilities, k)
+            .written(&run.end.theta, Output::Responsibilities, k)
             .chunks(k)
             .zip(&self.is_distinct)
             .filter(|(_, first)| **first)
@@ -79,7 +77,7 @@ impl<'s> Search<'s> {
             distinct.iter_mut().zip(shares).for_each(|(count, share)| *count += share);
         }
         Ok(Candidate {
-            is_thin: self.mixture.groups.iter().any(|group| group.is_thin(&run.theta, &distinct)),
+            is_thin: self.mixture.groups.iter().any(|group| group.is_thin(&run.end.theta, &distinct)),
             run,
         })
     }
@@ -93,7 +91,7 @@ impl<'s> Search<'s> {
                 return false;
             }
         };
-        let margin = 0.01 * self.grain.min(1.0).max(1e-7 * self.rows.weight);
+        let margin = 0.01 * self.grain;
         let twin = self
             .candidates
             .iter()
@@ -109,7 +107,7 @@ impl<'s> Search<'s> {
             .partition_point(|old| (!old.is_thin, old.run.value()) > (!new.is_thin, new.run.value()));
         self.candidates.insert(place, new);
         // Only the best few are used again, and the rest need only their values.
-        self.candidates.iter_mut().skip(8).for_each(|old| old.run.theta = Vec::new());
+        self.candidates.iter_mut().skip(8).for_each(|old| old.run.end = Start::default());
         place == 0
     }
 
@@ -117,7 +115,7 @@ impl<'s> Search<'s> {
     fn run_all(
         &mut self,
         count: usize,
-        start: impl Fn(&Self, usize) -> Result<Vec<f64>, Failure> + Sync,
+        start: impl Fn(&Self, usize) -> Result<Start, Failure> + Sync,
     ) -> Vec<(bool, usize)> {
         let span = parallel::span(20 * (self.rows.len() * self.mixture.cost() + 4000), 1);
         let results = parallel::collect(count, span, |index| self.short_run(start(self, index)?));
@@ -130,32 +128,52 @@ impl<'s> Search<'s> {
             .collect()
     }
 
-    pub fn resume(&mut self, starts: &[Vec<f64>]) {
+    pub fn resume(&mut self, starts: &[Start]) {
         self.run_all(starts.len(), |_, index| Ok(starts[index].clone()));
     }
 
-    /// The optima that could still turn out best on more rows.
-    pub fn contenders(&self) -> impl Iterator<Item = &Candidate> {
-        self.within(3.0 + 0.25 * (self.rows.len() as f64).sqrt()).take(4)
-    }
-
-    fn within(&self, grains: f64) -> impl Iterator<Item = &Candidate> {
+    /// The optima that could still turn out best on all rows: those whose gap to the best is within sampling
+    /// error. On all rows, the runners-up are reserves in case the best one collapses.
+    pub fn contenders(&self) -> Vec<Start> {
+        let logs = |candidate: &Candidate| self.written(&candidate.run.end.theta, Output::LogDensity, 1);
+        let best = self
+            .candidates
+            .first()
+            .filter(|_| self.inflation > 1.0 && self.candidates.len() > 1)
+            .map(|best| (best.run.value(), logs(best)));
+        let is_contender = |other: &&Candidate| {
+            best.as_ref().is_none_or(|(value, best)| {
+                let (gap, mean) = (value - other.run.value(), (value - other.run.value()) / self.rows.weight);
+                let squares = best
+                    .iter()
+                    .zip(logs(other))
+                    .enumerate()
+                    .map(|(row, (best, own))| (self.rows.row_weight(row) * (best - own - mean)).powi(2));
+                gap <= 2.5 * squares.sum::<f64>().sqrt()
+            })
+        };
         self.candidates
             .iter()
-            .filter(move |other| self.candidates[0].run.value() - other.run.value() < grains * self.grain)
+            .take(6)
+            .filter(is_contender)
+            .take(4)
+            .map(|candidate| candidate.run.end.clone())
+            .collect()
     }
 
-    /// How many starts in a row must fail to improve on the best. Each close rival hints at more like it.
+    /// How many starts in a row must fail to improve on the best. Each close rival hints at more like it,
+    /// except in a subsample, where close rivals are mostly its own noise.
     fn patience(&self) -> usize {
-        match self.candidates.first() {
-            Some(best) if !best.is_thin => {
-                let close = self.within(30.0 + 0.01 * self.mixture.template.len() as f64).count();
-                FEWEST_STARTS - 1
-                    + (24 * (close - 1)).min(300)
-                    + (4 * (self.candidates.len() - close)).min(4 * self.mixture.k)
-            }
-            _ => 100,
-        }
+        let Some(best) = self.candidates.first().filter(|best| !best.is_thin) else { return 100 };
+        let reach = if self.inflation > 1.0 { 0.0 } else { 30.0 + 0.01 * self.mixture.template.len() as f64 };
+        let mean_weight = self.rows.weight / self.rows.len() as f64;
+        let close = self.candidates[1..]
+            .iter()
+            .filter(|other| (best.run.value() - other.run.value()).abs() < reach * mean_weight)
+            .count();
+        FEWEST_STARTS - 1
+            + (24 * close).min(300)
+            + (4 * (self.candidates.len() - 1 - close)).min(4 * self.mixture.k)
     }
 
     /// A change to one of the best optima: a component moves to split another, or some rows change sides.
@@ -164,6 +182,7 @@ impl<'s> Search<'s> {
         let parent = &self.candidates
             [if random.below(3) == 0 { random.below(self.candidates.len().min(4)) } else { 0 }]
         .run
+        .end
         .theta;
         let joint = self.written(parent, Output::Joint, k);
         let best_without = |logs: &[f64], left_out: usize| {
@@ -214,7 +233,6 @@ impl<'s> Search<'s> {
         let start = |search: &Self, index: usize| {
             let random = &mut Random::new(seed, index as u64);
             let other = whitened.as_ref().unwrap_or(&plain);
-            let mut doubt = 0.02;
             let labels = match index % 8 {
                 _ if index >= FEWEST_STARTS && index % 2 == 1 && !search.candidates.is_empty() => {
                     search.mutated(if random.below(2) == 0 { &plain } else { other }, random)
@@ -227,11 +245,18 @@ impl<'s> Search<'s> {
                 4 | 7 => other.refined(k, other.seeded(k, 0, random)),
                 _ => [other, &plain][index / 8 % 2].seeded(k, 0, random),
             };
-            // Doubt keeps a first M-step away from edges, but would blur clusters that lie far apart.
-            if index % 8 == 0 || index >= FEWEST_STARTS && random.below(2) == 0 {
-                doubt = 1e-4;
-            }
-            mixture.iterate(rows, &at, Some(Labels { of_rows: &labels, doubt }), Effort::Fresh, false).next
+            // Doubt keeps a first M-step away from edges, but blurs clusters that lie far apart.
+            let doubts = match index % 8 {
+                0 => [1e-100, 0.02],
+                _ if index >= FEWEST_STARTS && random.below(2) == 0 => [1e-4, 1e-100],
+                _ => [0.02, 1e-100],
+            };
+            let first_step = |doubt| {
+                mixture
+                    .iterate(rows, &at, Some(Labels { of_rows: &labels, doubt }), Effort::Fresh, false)
+                    .next
+            };
+            first_step(doubts[0]).or_else(|_| first_step(doubts[1])).map(Start::from)
         };
         let (mut tried, mut since_best, mut work) = (0, 0, 0);
         let pass = rows.len()

@@ -13,8 +13,9 @@ use crate::parallel;
 /// Each free parameter costs two passes over the rows.
 pub const MOST_PARAMETERS: usize = 2000;
 
-/// The covariance among the free directions, each in its own unit, and the directions: for each, the entries of
-/// θ that it moves and by how much. A parameter on an edge has no direction. `None` if the information is singular.
+/// The covariance among the free directions, each in its own unit, and the directions: for each, the entries
+/// of θ that it moves and by how much. A parameter on an edge has no direction. `None` if the information is
+/// singular.
 pub type Covariance = (Vec<Vec<(usize, f64)>>, Option<Vec<f64>>);
 
 pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covariance> {

@@ -145,6 +145,14 @@ impl Block<'_> {
                 _ => out.iter_mut().for_each(|sum| add(sum, terms[0])),
             }
         });
+        // A mixture's rows need not lie within each component's window.
+        if let Some([low, high]) = self.window {
+            for (row, (log, (&x, &upper))) in
+                out.iter_mut().zip(self.x.iter().zip(self.upper.unwrap_or(self.x))).enumerate()
+            {
+                *log = if x > high.get(row) || upper < low.get(row) { f64::NEG_INFINITY } else { *log };
+            }
+        }
     }
 
     pub fn add_taylor(&self, calculus: &dyn Calculus, is_discrete: bool, seeds: &[Seed], sum: &mut Taylor) {

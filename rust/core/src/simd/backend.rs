@@ -59,7 +59,14 @@ impl Level {
 }
 
 pub trait Backend: Simd {
+    const HAS_TABLES: bool = false;
+
     fn token_of_level() -> Self;
+
+    #[inline(always)]
+    fn look_up(_bits: Wide<Self>, _table: &[f64; 16]) -> Wide<Self> {
+        unreachable!("callers check HAS_TABLES")
+    }
 
     #[inline(always)]
     fn scale(value: Wide<Self>, n: Wide<Self>) -> Wide<Self> {
@@ -71,8 +78,9 @@ pub trait Backend: Simd {
 #[cfg(target_arch = "x86_64")]
 mod target {
     use super::{Backend, Wide};
+    use crate::simd::Lanes;
     use fearless_simd::{Avx2, Avx512, SimdInto, Sse2, f64x8};
-    use std::arch::x86_64::_mm512_scalef_pd;
+    use std::arch::x86_64::{_mm512_castpd_si512, _mm512_permutex2var_pd, _mm512_scalef_pd};
 
     pub type Baseline = Sse2;
     pub(crate) type Avx2Lanes = Wide<Avx2>;
@@ -101,7 +109,32 @@ mod target {
         }
     );
 
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn permute(
+            avx512: Avx512,
+            low: f64x8<Avx512>,
+            bits: f64x8<Avx512>,
+            high: f64x8<Avx512>,
+        ) -> f64x8<Avx512> {
+            _mm512_permutex2var_pd(low.into(), _mm512_castpd_si512(bits.into()), high.into())
+                .simd_into(avx512)
+        }
+    );
+
     impl Backend for Avx512 {
+        const HAS_TABLES: bool = true;
+
+        #[inline(always)]
+        fn look_up(bits: Wide<Self>, table: &[f64; 16]) -> Wide<Self> {
+            Wide(permute(
+                Self::token_of_level(),
+                Wide::<Self>::load(table).0,
+                bits.0,
+                Wide::<Self>::load(&table[8..]).0,
+            ))
+        }
+
         #[inline(always)]
         fn token_of_level() -> Self {
             // SAFETY: only `with_lanes!` names `Avx512Lanes`, after `Level::current` has found AVX-512.
@@ -132,6 +165,19 @@ compile_error!("likeliest runs on x86-64 and AArch64");
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) use target::{Avx2Lanes, Avx512Lanes};
+
+/// Asks for the memory at `address` to be brought into the second-level cache. Any address will do.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that cannot fault, and every x86-64 CPU has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
 
 /// The baseline lanes. Scalar code uses lane 0 of these, so that each formula exists once.
 pub type Scalar = Wide<target::Baseline>;
@@ -250,6 +296,29 @@ const TWO_52: f64 = (1u64 << 52) as f64;
 impl<S: Backend> Lanes for Wide<S> {
     type Mask = WideMask<S>;
     const WIDTH: usize = S::f64s::LEN;
+    const HAS_TABLES: bool = S::HAS_TABLES;
+
+    #[inline(always)]
+    fn look_up(self, table: &[f64; 16]) -> Self {
+        S::look_up(self, table)
+    }
+    // x86's instructions return their second operand if either is NaN, and NEON's do not.
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        if cfg!(target_arch = "x86_64") {
+            Self(self.0.max(other.0))
+        } else {
+            Self::select(other.lt(self), self, other)
+        }
+    }
+    #[inline(always)]
+    fn min(self, other: Self) -> Self {
+        if cfg!(target_arch = "x86_64") {
+            Self(self.0.min(other.0))
+        } else {
+            Self::select(self.lt(other), self, other)
+        }
+    }
 
     #[inline(always)]
     fn vectorize<R>(work: impl FnOnce() -> R) -> R {

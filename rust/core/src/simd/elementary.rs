@@ -3,7 +3,7 @@
 //! The polynomials are Chebyshev interpolants from `mpmath.chebyfit`, lowest power first.
 
 use super::{Lanes, Mask, Real};
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
 /// Adding and then subtracting 1.5 · 2⁵² rounds to a whole number.
 pub(super) const ROUNDER: f64 = 6755399441055744.0;
@@ -23,6 +23,30 @@ const EXP: [f64; 10] = [
     2.7557268459997064e-06,
     2.7620088445409746e-07,
     2.510038549551032e-08,
+];
+
+/// The same for |r| ≤ ln 2 / 32.
+const EXP_NEAR_ZERO: [f64; 5] =
+    [0.5, 0.16666666665296223, 0.04166666666495362, 0.008333449934107185, 0.0013889034639665864];
+
+/// 2^(j / 16).
+const ROOTS_OF_TWO: [f64; 16] = [
+    1.0,
+    1.0442737824274138,
+    1.0905077326652577,
+    1.1387886347566916,
+    1.189207115002721,
+    1.241857812073484,
+    1.2968395546510096,
+    1.3542555469368927,
+    SQRT_2,
+    1.4768261459394993,
+    1.5422108254079407,
+    1.6104903319492543,
+    1.681792830507429,
+    1.7562521603732995,
+    1.8340080864093424,
+    1.9152065613971474,
 ];
 
 /// (2 atanh(s) / s − 2) / s² in powers of s², for |s| ≤ 3 − 2√2.
@@ -52,42 +76,55 @@ pub fn polynomial<T: Real, const N: usize>(x: T, c: &[f64; N]) -> T {
     }
 }
 
-/// x = n ln 2 + high + low, and eʳ − 1 − r at r = high + low.
-struct Reduced<V> {
-    n: V,
-    high: V,
-    r: V,
-    curve: V,
-}
-
+/// eˣ as a mantissa and a power of two. Without `EXACT` the reduction adds a relative error of |x| ulp / 4,
+/// which is less than rounding x has already cost.
 #[inline(always)]
-fn reduce<V: Lanes>(x: V) -> Reduced<V> {
-    let n = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER)) - ROUNDER;
-    let high = n.mul_add(V::splat(-LN2_HIGH), x);
-    let r = n.mul_add(V::splat(-LN2_LOW), high);
-    Reduced { n, high, r, curve: polynomial(r, &EXP) }
+fn exp_parts<V: Lanes, const EXACT: bool>(x: V) -> (V, V) {
+    // With a table, n is a multiple of 1/16 and the polynomial is half as long.
+    let rounder = if V::HAS_TABLES { ROUNDER / 16.0 } else { ROUNDER };
+    let bits = x.mul_add(V::splat(LOG2_E), V::splat(rounder));
+    let n = bits - rounder;
+    let r = if EXACT {
+        n.mul_add(V::splat(-LN2_LOW), n.mul_add(V::splat(-LN2_HIGH), x))
+    } else {
+        n.mul_add(V::splat(-LN_2), x)
+    };
+    if V::HAS_TABLES {
+        let root = bits.look_up(&ROOTS_OF_TWO);
+        (polynomial(r, &EXP_NEAR_ZERO).mul_add(r * r, r).mul_add(root, root), n)
+    } else {
+        (polynomial(r, &EXP).mul_add(r * r, r) + 1.0, n)
+    }
 }
 
 #[inline(always)]
 pub(super) fn exp<V: Lanes>(x: V) -> V {
-    let Reduced { n, r, curve, .. } = reduce(V::splat(710.0).min(V::splat(-746.0).max(x)));
-    (curve.mul_add(r * r, r) + 1.0).times_power_of_two(n)
+    let (mantissa, n) = exp_parts::<V, true>(V::splat(710.0).min(V::splat(-746.0).max(x)));
+    mantissa.times_power_of_two(n)
+}
+
+/// eˣ for |x| ≤ 700, where the result is a normal number.
+#[inline(always)]
+pub fn exp_normal<V: Lanes, const EXACT: bool>(x: V) -> V {
+    let (mantissa, n) = exp_parts::<V, EXACT>(x);
+    if V::HAS_TABLES { mantissa.times_power_of_two(n) } else { mantissa * V::power_of_two(n) }
 }
 
 /// eˣ for x ≤ 0, flushed to zero below 1e-200 so that no product with it is subnormal and slow.
 #[inline(always)]
 pub fn exp_flushed<V: Lanes>(x: V) -> V {
-    let Reduced { n, r, curve, .. } = reduce(x);
-    let scale = V::power_of_two(n);
-    V::select(x.below(-460.0), V::splat(0.0), curve.mul_add(r * r, r).mul_add(scale, scale))
+    exp_normal::<V, false>(x).except(x.below(-460.0), 0.0)
 }
 
 #[inline(always)]
 pub(super) fn expm1<V: Lanes>(x: V) -> V {
-    let Reduced { n, high, r, curve } = reduce(V::splat(710.0).min(V::splat(-40.0).max(x)));
+    let clamped = V::splat(710.0).min(V::splat(-40.0).max(x));
+    let n = clamped.mul_add(V::splat(LOG2_E), V::splat(ROUNDER)) - ROUNDER;
+    let high = n.mul_add(V::splat(-LN2_HIGH), clamped);
+    let r = n.mul_add(V::splat(-LN2_LOW), high);
     // Half the scale, so that n = 1024 does not overflow before the sum is known.
     let half = V::power_of_two(n - 1.0);
-    let small = curve.mul_add(r * r, n * -LN2_LOW);
+    let small = polynomial(r, &EXP).mul_add(r * r, n * -LN2_LOW);
     let result = half.mul_add(small, half.mul_add(high, half - 0.5)) * 2.0;
     V::select(x.magnitude().below(1e-17), x, result)
 }

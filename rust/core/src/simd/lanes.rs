@@ -16,6 +16,8 @@ pub type MaskOf<T> = <<T as Real>::Lanes as Lanes>::Mask;
 pub trait Lanes: Real<Lanes = Self> {
     type Mask: Mask;
     const WIDTH: usize;
+    /// Whether `look_up` is a single instruction.
+    const HAS_TABLES: bool;
 
     /// Runs `work` in a function compiled for this instruction set.
     fn vectorize<R>(work: impl FnOnce() -> R) -> R;
@@ -35,7 +37,11 @@ pub trait Lanes: Real<Lanes = Self> {
     fn floor(self) -> Self;
     fn root(self) -> Self;
 
-    /// `self · 2ⁿ` for whole `n` with `|n| ≤ 2000`, with gradual underflow.
+    /// The entries that the lowest four bits of each lane select. Only for lanes that `HAS_TABLES`.
+    fn look_up(self, table: &[f64; 16]) -> Self;
+
+    /// `self · 2ⁿ` for `|n| ≤ 2000`, with gradual underflow. `n` is whole or, with `HAS_TABLES`, rounded
+    /// down.
     fn times_power_of_two(self, n: Self) -> Self;
     /// `2ⁿ` for whole `n` in the range of normal numbers.
     fn power_of_two(n: Self) -> Self;
@@ -67,16 +73,10 @@ pub trait Lanes: Real<Lanes = Self> {
     }
 
     /// The larger of the two; `other` if either is NaN.
-    #[inline(always)]
-    fn max(self, other: Self) -> Self {
-        Self::select(other.lt(self), self, other)
-    }
+    fn max(self, other: Self) -> Self;
 
     /// The smaller of the two; `other` if either is NaN.
-    #[inline(always)]
-    fn min(self, other: Self) -> Self {
-        Self::select(self.lt(other), self, other)
-    }
+    fn min(self, other: Self) -> Self;
 
     #[inline(always)]
     fn is_nan(self) -> Self::Mask {

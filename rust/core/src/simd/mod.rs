@@ -10,8 +10,8 @@ mod lanes;
 mod real;
 pub mod slices;
 
-pub use backend::{Level, Scalar};
-pub use elementary::{exp_flushed, log_parts, polynomial};
+pub use backend::{Level, Scalar, prefetch};
+pub use elementary::{exp_flushed, exp_normal, log_parts, polynomial};
 pub use jet::Jet;
 pub use lanes::{Lanes, Mask, MaskOf};
 pub use real::{Over, Real, Unary};

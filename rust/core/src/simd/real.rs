@@ -3,7 +3,8 @@
 use super::{Jet, Lanes, MaskOf, elementary};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-/// A function of one variable. Its derivatives come from a one-variable jet, which is cheaper than a full one.
+/// A function of one variable. Its derivatives come from a one-variable jet, which is cheaper than a full
+/// one.
 pub trait Unary {
     fn at<T: Real>(x: T) -> T;
 }

@@ -2,24 +2,43 @@
 
 use super::{Lanes, Real, with_lanes};
 
-/// Runs `$body` for each vector's start `$at` in `0..$len`, with `$way` cycling through `0..$ways` so that
-/// accumulators do not wait for each other. The last vector may be partial.
+/// The position of one vector in an unrolled loop. Vectors in a `WHOLE` group share one bounds check.
+#[derive(Clone, Copy)]
+pub struct At<const WHOLE: bool> {
+    pub start: usize,
+    pub way: usize,
+}
+
+impl<const WHOLE: bool> At<WHOLE> {
+    #[inline(always)]
+    pub fn load<V: Lanes>(self, from: &[f64], fill: f64) -> V {
+        if WHOLE {
+            V::load(&from[self.start..self.start + 4 * V::WIDTH][self.way * V::WIDTH..])
+        } else {
+            V::load_or(from, self.start, fill)
+        }
+    }
+}
+
+/// Runs `$body` at each vector in `0..$len`, with `$way` cycling through `0..4` so that accumulators do not
+/// wait for each other. The last vector may be partial.
 macro_rules! unrolled {
-    ($lanes:ty, $len:expr, $ways:expr, |$at:ident, $way:ident| $body:expr) => {{
+    ($lanes:ty, $len:expr, |$at:ident, $way:ident| $body:expr) => {{
         let (len, mut start) = ($len, 0);
-        while start + $ways * <$lanes>::WIDTH <= len {
-            for $way in 0..$ways {
-                let $at = start + $way * <$lanes>::WIDTH;
-                $body;
-            }
-            start += $ways * <$lanes>::WIDTH;
+        while start + 4 * <$lanes>::WIDTH <= len {
+            $crate::simd::slices::unrolled!(@each start, |$at, $way| $body, 0 1 2 3);
+            start += 4 * <$lanes>::WIDTH;
         }
         while start < len {
-            let ($at, $way) = (start, 0);
+            let ($at, $way) = ($crate::simd::slices::At::<false> { start, way: 0 }, 0);
             $body;
             start += <$lanes>::WIDTH;
         }
     }};
+    (@each $start:ident, |$at:ident, $way:ident| $body:expr, $($index:literal)*) => {$({
+        let ($at, $way) = ($crate::simd::slices::At::<true> { start: $start, way: $index }, $index);
+        $body;
+    })*};
 }
 pub(crate) use unrolled;
 
@@ -33,10 +52,10 @@ pub fn weighted_sum(values: &[f64], weights: Option<&[f64]>) -> f64 {
     with_lanes!(V => {
         let mut sums = [V::splat(0.0); 4];
         match weights {
-            None => unrolled!(V, values.len(), 4, |at, way| sums[way] = sums[way] + V::load_or(values, at, 0.0)),
-            Some(weights) => unrolled!(V, values.len(), 4, |at, way| {
-                let weight = V::load_or(&weights[..values.len()], at, 0.0);
-                sums[way] = V::load_or(values, at, 0.0).except(weight.equals(0.0), 0.0).mul_add(weight, sums[way]);
+            None => unrolled!(V, values.len(), |at, way| sums[way] = sums[way] + at.load::<V>(values, 0.0)),
+            Some(weights) => unrolled!(V, values.len(), |at, way| {
+                let weight = at.load::<V>(&weights[..values.len()], 0.0);
+                sums[way] = at.load::<V>(values, 0.0).except(weight.equals(0.0), 0.0).mul_add(weight, sums[way]);
             }),
         }
         total(sums)
@@ -46,8 +65,8 @@ pub fn weighted_sum(values: &[f64], weights: Option<&[f64]>) -> f64 {
 #[inline(always)]
 pub fn dot<V: Lanes>(a: &[f64], b: &[f64]) -> f64 {
     let (b, mut sums) = (&b[..a.len()], [V::splat(0.0); 4]);
-    unrolled!(V, a.len(), 4, |at, way| {
-        sums[way] = V::load_or(a, at, 0.0).mul_add(V::load_or(b, at, 0.0), sums[way]);
+    unrolled!(V, a.len(), |at, way| {
+        sums[way] = at.load::<V>(a, 0.0).mul_add(at.load::<V>(b, 0.0), sums[way]);
     });
     total(sums)
 }

@@ -3,7 +3,7 @@
 use super::search::best_of;
 use super::starts::{family_starts, widened};
 use super::trust_region::information;
-use super::{Climb, Halt, Problem, Unknown};
+use super::{Climb, Halt, Problem, Unknown, direct};
 use crate::data::Extent;
 use crate::error::{Error, Result, show};
 use crate::family::{Kind, Starts, Theta};
@@ -129,8 +129,11 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
 fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
     let (model, size) = (&sample.model, climb.theta.len());
     let is_free = |index: usize| model.slots[index].is_free();
-    let on_edge =
-        |index: usize| is_free(index) && problem.unknowns[index].bounds.contains(&climb.theta[index]);
+    let on_edge = |index: usize| {
+        is_free(index)
+            && (problem.unknowns[index].bounds.contains(&climb.theta[index])
+                || problem.is_numerical() && direct::is_at_wall(problem, &climb.theta, index))
+    };
     let status = match climb.halt {
         Halt::Stopped => Status::Stopped,
         _ if (0..size).any(on_edge) || climb.value() == f64::INFINITY => Status::Boundary,
@@ -161,6 +164,21 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
         }
     }
     interior.retain(|&mut index| -taylor.hessian[index * size + index] > 1e-13 * sample.weight);
+    // At a corner of a user's density the differenced curvature is far more than the objective really bends.
+    interior.retain(|&mut index| {
+        let fall = || {
+            2.0 * climb.value()
+                - direct::beside(
+                    problem,
+                    &climb.theta,
+                    index,
+                    (-taylor.hessian[index * size + index]).powf(-0.5),
+                )
+                .iter()
+                .sum::<f64>()
+        };
+        !problem.is_numerical() || fall() > 0.4
+    });
     let mut covariance = information(&taylor, &interior);
     let (mut stderr, mut correlation): (Theta, SmallVec<[f64; 9]>) =
         (smallvec![f64::NAN; size], smallvec![f64::NAN; size * size]);

@@ -1,6 +1,7 @@
 //! Maximises over a parameter in which the objective has corners: a Laplace location or prior, for instance.
 //!
-//! The other parameters are profiled out, and the profile's one-sided slopes steer a search among the corners.
+//! The other parameters are profiled out, and the profile's one-sided slopes steer a search among the
+//! corners.
 
 use super::newton::newton;
 use super::{Climb, Halt, Options, Problem};

@@ -31,7 +31,8 @@ impl Unknown {
         }
     }
 
-    /// The parameters of a sample's model. Kinks at the rows take a sort, so they are left out unless asked for.
+    /// The parameters of a sample's model. Kinks at the rows take a sort, so they are left out unless asked
+    /// for.
     pub fn of_sample(sample: &Sample, with_kinks: bool) -> SmallVec<[Self; 3]> {
         let (model, observed) = (&sample.model, &sample.observed);
         let params = model.spec().params.iter().zip(&model.slots).zip(model.known());
@@ -158,6 +159,11 @@ impl<'a> Problem<'a> {
             taylor.hessian[index * theta.len() + index] += second;
         }
         taylor
+    }
+
+    /// Whether the derivatives are differences, so that corners and walls may go unseen.
+    pub fn is_numerical(&self) -> bool {
+        self.likelihood.precision() > 1e-10
     }
 
     /// Changes in the objective below this are rounding.

@@ -2,7 +2,7 @@
 
 use super::kinks::climb;
 use super::starts::repaired;
-use super::{Climb, Halt, Options, Problem};
+use super::{Climb, Halt, Options, Problem, Unknown, direct};
 use crate::family::{Kind, Starts, Theta};
 
 /// Climbs from one start. If that runs towards an edge that is still a distribution, it goes all the way.
@@ -20,16 +20,36 @@ pub fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
         Halt::Ridge if on(&[Kind::Intensity, Kind::Concentration], 0.0).is_some() => {
             last.halt = Halt::Maximum
         }
-        Halt::Runaway { .. } | Halt::Ridge | Halt::Stalled => return to_edge(problem, &start, last, options),
+        Halt::Runaway { .. } | Halt::Ridge | Halt::Stalled => last = to_edge(problem, &start, last, options),
+        Halt::Maximum
+            if problem
+                .unknowns
+                .iter()
+                .zip(&last.theta)
+                .any(|(unknown, &at)| grazed(unknown, at).is_some()) =>
+        {
+            last = to_edge(problem, &last.theta.clone(), last, options)
+        }
         _ => {}
     }
-    last
+    if last.halt == Halt::Stalled && problem.is_numerical() {
+        direct::finish(problem, last, options)
+    } else {
+        last
+    }
+}
+
+/// The bound from which only rounding keeps a parameter.
+fn grazed(unknown: &Unknown, at: f64) -> Option<f64> {
+    unknown.bounds.into_iter().find(|&bound| bound != at && (bound - at).abs() < 1e-9 * at.abs())
 }
 
 fn to_edge(problem: &Problem, start: &[f64], mut last: Climb, options: &Options) -> Climb {
     for (index, unknown) in problem.unknowns.iter().enumerate() {
-        let edge = unknown.bounds[usize::from(last.theta[index] > start[index])];
-        if !unknown.is_free() || last.theta[index] == start[index] || last.theta[index] == edge {
+        let headed = (last.theta[index] != start[index])
+            .then(|| unknown.bounds[usize::from(last.theta[index] > start[index])]);
+        let Some(edge) = grazed(unknown, last.theta[index]).or(headed) else { continue };
+        if !unknown.is_free() || last.theta[index] == edge {
             continue;
         }
         if unknown.kind == Kind::TailIndex && edge == -1.0 {

@@ -50,7 +50,8 @@ pub fn widened(mut starts: Starts, sample: &Sample, glance: &Glance, problem: &P
     starts
 }
 
-/// The best few rows as locations. Among many rows, a coarse scan picks stretches that a fine one then covers.
+/// The best few rows as locations. Among many rows, a coarse scan picks stretches that a fine one then
+/// covers.
 fn modes(problem: &Problem, glance: &Glance, base: Theta, location: usize) -> Vec<Theta> {
     const KEPT: usize = 6;
     let mut points = glance.x.to_vec();
@@ -92,8 +93,8 @@ fn modes(problem: &Problem, glance: &Glance, base: Theta, location: usize) -> Ve
     best.into_iter().map(at).collect()
 }
 
-/// The start moved within the bounds and off any end that a chart cannot leave. With `seek`, it is also moved,
-/// one parameter at a time, until the objective is finite.
+/// The start moved within the bounds and off any end that a chart cannot leave. With `seek`, it is also
+/// moved, one parameter at a time, until the objective is finite.
 pub fn repaired(problem: &Problem, start: &[f64], seek: bool) -> Theta {
     let mut theta = Theta::from(start);
     let nudge = 0.5 / (problem.likelihood.weight() + 1.0);

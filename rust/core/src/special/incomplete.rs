@@ -17,13 +17,24 @@ pub struct BetaSide<T> {
     pub reach: T,
 }
 
-/// Returns F and a mask. With P = xᵃ (1 − x)ᵇ / B(a, b), P / F is 1 − Iₓ in the lanes of the mask, and Iₓ elsewhere.
+#[inline(always)]
+fn holds_nearly_all<T: Real>(side: &BetaSide<T>, other: &BetaSide<T>) -> MaskOf<T> {
+    side.inverse_shape.above(1e3) & other.inverse_shape.below(1e1) & (side.reach + side.x).above(0.01)
+}
+
+/// Returns F and a mask. With P = xᵃ (1 − x)ᵇ / B(a, b), P / F is 1 − Iₓ in the lanes of the mask, and Iₓ
+/// elsewhere.
 #[inline(never)]
 pub fn beta_fraction<T: Real>(lower: &BetaSide<T>, upper: &BetaSide<T>) -> (T, MaskOf<T>) {
     T::Lanes::vectorize(
         #[inline(always)]
         || {
             let flip = (upper.reach + upper.x).value().lt((lower.reach + lower.x).value());
+            // A side with a tiny shape holds nearly all the mass, so the other is summed wherever it
+            // converges.
+            let (lower_is_full, upper_is_full) =
+                (holds_nearly_all(lower, upper), holds_nearly_all(upper, lower));
+            let flip = (flip | lower_is_full) & !upper_is_full;
             let inverse = T::select(flip, upper.inverse_shape, lower.inverse_shape);
             let (x, reach) = (T::select(flip, upper.x, lower.x), T::select(flip, upper.reach, lower.reach));
             let lead = T::select(flip, lower.reach, upper.reach) - reach + 1.0;

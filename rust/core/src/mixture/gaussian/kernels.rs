@@ -119,7 +119,8 @@ pub fn diagonal_logs<V: Lanes, const MISSING: bool>(
     }
 }
 
-/// One member's moments about a centre: each column's weight, Σ r c, and Σ r c cᵀ (lower triangle) or its diagonal.
+/// One member's moments about a centre: each column's weight, Σ r c, and Σ r c cᵀ (lower triangle) or its
+/// diagonal.
 pub struct Moments<'a> {
     pub weights: &'a mut [f64],
     pub first: &'a mut [f64],

@@ -11,6 +11,7 @@ use crate::data::{Column, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Support};
 use crate::linalg::{cholesky, invert_factor, times_transpose};
+use crate::random::spread_rows;
 use crate::simd::slices::weighted_sum;
 use crate::simd::{Lanes, with_lanes};
 use crate::special::HALF_LN_TAU;
@@ -204,6 +205,19 @@ impl Gaussians {
     }
 }
 
+/// The variance that rounding hides, step² / 12, in a column whose ties could fill half of one of k
+/// components.
+fn rounding_variance(column: &Column, k: usize) -> f64 {
+    let mut values = column.take(&spread_rows(column.len, 4096)).to_vec();
+    values.retain(|value| !value.is_nan());
+    values.sort_unstable_by(f64::total_cmp);
+    let most_tied = values.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
+    let step = values.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0).reduce(f64::min);
+    let c: f64 = std::env::var("RV").map_or(1.0, |v| v.parse().unwrap());
+    step.filter(|_| k > 1 && most_tied > 2 && 2 * k * most_tied >= values.len())
+        .map_or(0.0, |step| c * step * step / 12.0)
+}
+
 impl Group for Gaussians {
     fn check(&self, rows: &Rows, omit_missing: bool) -> Result<()> {
         const LARGEST: f64 = 1e150;
@@ -221,6 +235,10 @@ impl Group for Gaussians {
                 )
             })
         })
+    }
+
+    fn exposes_bad_cells(&self) -> bool {
+        true
     }
 
     fn features(&self) -> Vec<(usize, bool)> {
@@ -356,7 +374,8 @@ impl Group for Gaussians {
                 .collect();
             out.push(Direction { entries, kind, unit });
         };
-        // Steps are measured in each column's spread given the others, within which the covariance stays valid.
+        // Steps are measured in each column's spread given the others, within which the covariance stays
+        // valid.
         let spreads = |member: &Member<Gaussian>| {
             let mut terms = Vec::new();
             self.factorise(self.cov(member, theta), &mut terms);
@@ -377,11 +396,14 @@ impl Group for Gaussians {
         }
         for (_, set) in sharing(&self.members, self.tied_cov).filter(|(_, set)| set[0].model.cov.is_free()) {
             let spreads = spreads(&set[0]);
+            let varies = |&i: &usize| set[0].model.cov.prior().is_none_or(|prior| !prior.pinned.contains(&i));
             if self.structure == Structure::Spherical {
-                push(set, &(d..2 * d).collect::<Vec<_>>(), Kind::Scale, spreads[0] * spreads[0]);
+                let entries: Vec<usize> = (0..d).filter(varies).map(|i| d + i).collect();
+                entries
+                    .first()
+                    .inspect(|&&first| push(set, &entries, Kind::Scale, spreads[first - d].powi(2)));
                 continue;
             }
-            let varies = |&i: &usize| set[0].model.cov.prior().is_none_or(|prior| !prior.pinned.contains(&i));
             for i in (0..d).filter(varies) {
                 for j in (0..i).filter(|j| self.is_full() && varies(j)) {
                     push(set, &[d + i * d + j, d + j * d + i], Kind::Location, spreads[i] * spreads[j]);
@@ -419,7 +441,13 @@ impl Group for Gaussians {
                 .or_else(|| variance(rows.weights.as_ref()))
         };
         let variances: Vec<Option<f64>> = self.columns.iter().map(typical_variance).collect();
-        let prior = Arc::new(CovariancePrior::weak(&variances, self.structure));
+        let share = rows.weight / if self.tied_cov { 1.0 } else { self.members.len() as f64 };
+        let floors: Vec<f64> = self
+            .columns
+            .iter()
+            .map(|&column| share * rounding_variance(&rows.columns[column], self.members.len()))
+            .collect();
+        let prior = Arc::new(CovariancePrior::weak(&variances, &floors, self.structure));
         let mut group = self.clone();
         group
             .members

@@ -54,25 +54,14 @@ impl CovariancePrior {
         Some(Self { count: df + d as f64 + 1.0, scatter, log_norm, pinned: Vec::new() })
     }
 
-    /// One more row with these variances; `None` marks a constant column. It is improper, and zero at its mode.
-    pub fn weak(variances: &[Option<f64>], structure: Structure) -> Self {
-        let (d, is_spherical) = (variances.len(), structure == Structure::Spherical);
-        let fallback =
-            variances.iter().flatten().copied().reduce(f64::min).filter(|_| is_spherical).unwrap_or(1.0);
-        let step = if structure == Structure::Full { d + 1 } else { 1 };
+    /// One more row with these variances, and some `extra` scatter; `None` marks a constant column. It is
+    /// improper, and zero at its mode.
+    pub fn weak(variances: &[Option<f64>], extra: &[f64], structure: Structure) -> Self {
+        let (d, step) = (variances.len(), if structure == Structure::Full { variances.len() + 1 } else { 1 });
         let mut scatter = vec![0.0; (d - 1) * step + 1];
-        scatter
-            .iter_mut()
-            .step_by(step)
-            .zip(variances)
-            .for_each(|(entry, variance)| *entry = variance.unwrap_or(fallback));
+        (0..d).for_each(|i| scatter[i * step] = variances[i].map_or(1.0, |variance| variance + extra[i]));
         let log_norm = scatter.iter().step_by(step).map(|variance| 0.5 * (variance.ln() + 1.0)).sum();
-        Self {
-            count: 1.0,
-            scatter,
-            log_norm,
-            pinned: (0..d).filter(|&i| variances[i].is_none() && !is_spherical).collect(),
-        }
+        Self { count: 1.0, scatter, log_norm, pinned: (0..d).filter(|&i| variances[i].is_none()).collect() }
     }
 }
 
@@ -210,7 +199,10 @@ impl Gaussians {
                 continue;
             }
             if self.structure == Structure::Spherical {
-                let totals = (weights.iter().sum(), cov.iter().sum());
+                let varying = || {
+                    (0..d).filter(|i| set[0].model.cov.prior().is_none_or(|prior| !prior.pinned.contains(i)))
+                };
+                let totals = (varying().map(|i| weights[i]).sum(), varying().map(|i| cov[i]).sum());
                 weights.fill(totals.0);
                 cov.fill(totals.1);
             }

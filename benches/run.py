@@ -1,0 +1,84 @@
+"""Times likeliest beside its peers. With no filter, it rewrites the tables in docs/benchmarks.md."""
+
+import argparse
+import importlib
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+# These would hold the peers' BLAS to an old kernel, and must go before it loads.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(variable, None)
+
+AREAS = ("logspace", "grids", "densities", "fits", "gaussian_mixtures", "other_mixtures")
+PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+MARKER = "<!-- benches/run.py writes everything below. -->"
+
+
+def duration(seconds: float) -> str:
+    size, unit = next(
+        (size, unit) for size, unit in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (0, "µs")) if seconds >= size
+    )
+    return f"{float(f'{seconds / (size or 1e-6):.3g}'):g} {unit}"
+
+
+def hardware() -> str:
+    from threadpoolctl import threadpool_info
+
+    import likeliest as lk
+
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    kernels = sorted({pool["architecture"] for pool in threadpool_info() if "architecture" in pool})
+    peers = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn", "jax", "pomegranate")
+    )
+    machine = f"{found[1] if found else platform.machine()}, {lk.get_num_threads()} threads"
+    return f"{machine}, Python {platform.python_version()}; {peers}; BLAS kernel {', '.join(kernels)}."
+
+
+def main() -> None:
+    import scaling
+    from harness import ROUNDS, measure
+    from likeliest import _likeliest as core
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("areas", nargs="*", help=", ".join([*AREAS, "scaling"]))
+    parser.add_argument("--match", default="", help="only the workloads whose name matches this pattern")
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
+    arguments = parser.parse_args()
+    available = core.simd_levels()[1][::-1]
+    levels = available[:-1] or available
+    lines: list[str] = []
+
+    def emit(*cells: str) -> None:
+        lines.append(f"| {' | '.join(cells)} |" if len(cells) > 1 else cells[0])
+        print(lines[-1], flush=True)
+
+    emit("Workload", "Peer", "Peer's time", *(f"{level}: time, ratio" for level in levels), "Target")
+    emit(*["---"] * (4 + len(levels)))
+    for area in (area for area in AREAS if area in (arguments.areas or AREAS)):
+        for case in importlib.import_module(f"workloads.{area}").cases():
+            if re.search(arguments.match, case.name):
+                result = measure(case, levels, arguments.rounds)
+                ratios = {level: result.peer / seconds for level, seconds in result.ours.items()}
+                cells = [
+                    f"{duration(result.ours[level])}, "
+                    f"{float(f'{ratio:.3g}'):g}×{'' if ratio >= case.target else ' **missed**'}"
+                    for level, ratio in ratios.items()
+                ]
+                emit(case.name, case.peer_name, duration(result.peer), *cells, f"{case.target:g}×")
+    if "scaling" in (arguments.areas or ["scaling"]) and not arguments.match:
+        emit("")
+        for row in [("Measure", "Result", "Target"), ("---",) * 3, *scaling.rows()]:
+            emit(*row)
+    if not (arguments.areas or arguments.match):
+        PAGE.write_text(
+            "\n".join([PAGE.read_text().split(MARKER)[0] + MARKER, "", hardware(), "", *lines, ""])
+        )
+
+
+if __name__ == "__main__":
+    main()

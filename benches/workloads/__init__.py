@@ -1,0 +1,1 @@
+"""Each module's ``cases()`` yields the workloads of one area."""
