@@ -49,10 +49,14 @@ def test_a_start_that_is_far_off_still_arrives():
     assert_same_fit(lk.fit(custom_gumbel(), X * 1e4), lk.fit(lk.Gumbel(), X * 1e4))
 
 
-@pytest.mark.parametrize("slots", [{"loc": lk.Normal(0, 0.5)}, {"scale": 2.0}, {"scale": np.linspace(1, 3, 200)}])
+@pytest.mark.parametrize(
+    "slots", [{"loc": lk.Normal(0, 0.5)}, {"scale": 2.0}, {"scale": np.linspace(1, 3, 200)}]
+)
 def test_slots_and_weights(slots):
     weights = np.arange(200) % 3
-    assert_same_fit(lk.fit(custom_gumbel(**slots), X, weights=weights), lk.fit(lk.Gumbel(**slots), X, weights=weights))
+    assert_same_fit(
+        lk.fit(custom_gumbel(**slots), X, weights=weights), lk.fit(lk.Gumbel(**slots), X, weights=weights)
+    )
 
 
 def test_censoring_and_truncation():

@@ -13,7 +13,9 @@ import pytest
 import likeliest as lk
 
 ROOT = Path(__file__).parent.parent
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if ">>>" in page.read_text("utf-8")]
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if ">>>" in page.read_text("utf-8")
+]
 MODULES = [module.name for module in pkgutil.walk_packages(lk.__path__, "likeliest.")]
 
 
@@ -26,7 +28,9 @@ def test_page(page):
 
 @pytest.mark.usefixtures("threads")
 def test_docstrings():
-    results = [doctest.testmod(importlib.import_module(name), extraglobs={"lk": lk, "np": np}) for name in MODULES]
+    results = [
+        doctest.testmod(importlib.import_module(name), extraglobs={"lk": lk, "np": np}) for name in MODULES
+    ]
     assert sum(result.attempted for result in results) > 50
     assert not any(result.failed for result in results)
 

@@ -288,7 +288,7 @@ class Mixture(RowModel, Univariate):
         return points[np.argmax(self.logpdf(points))]
 
     def entropy(self) -> Floats:
-        return -self._weighted([part._expect(self.logpdf) for part in self._lines])
+        return -self._weighted([part._expect(self.logpdf, self._corners()) for part in self._lines])
 
     @functools.cached_property
     def _lines(self) -> list[Univariate]:
@@ -329,6 +329,9 @@ class Mixture(RowModel, Univariate):
     def _ends(self) -> tuple[Any, Any]:
         lows, highs = zip(*(part._ends() for part, weight in zip(self._lines, self.weights) if weight > 0))
         return functools.reduce(np.minimum, lows), functools.reduce(np.maximum, highs)
+
+    def _corners(self) -> list[Any]:
+        return [corner for part in self._lines for corner in part._corners()]
 
     def _landmarks(self) -> Array:
         return np.concatenate([part._landmarks() for part in self._lines])

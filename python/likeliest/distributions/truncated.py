@@ -101,8 +101,8 @@ class Truncated(Scalar):
         lower, upper = self.model._tail_orders()
         return np.where(np.isinf(self.low), lower, np.inf), np.where(np.isinf(self.high), upper, np.inf)
 
-    def _smooth_share(self) -> Any:
-        return np.clip(self.cdf(self.model.mode()), 1e-9, 1 - 1e-9) if self.model._has_cusp else 0.5
+    def _corners(self) -> list[Any]:
+        return [*self._ends(), *self.model._corners()]
 
     def _log_kept(self) -> Array:
         self._check_known()

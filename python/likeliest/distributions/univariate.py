@@ -175,22 +175,40 @@ class Univariate(Model):
             raise DataError(f"this needs a sum of {count:.3g} terms, but the limit is {_MOST_TERMS:.0e}")
         return np.asarray(low + np.arange(max(count, 1)).reshape(-1, *[1] * ndim))
 
-    def _integral(self, function: Callable[[Array], Array], share: Any, upper: bool) -> Any:
-        """The integral of ``function`` of the quantile, over a tail that holds ``share``."""
-        ndim = len(np.broadcast_shapes(np.shape(share), self._shape))
-        with np.errstate(all="ignore"):
-            return share * integrate(
-                lambda u: function(self._quantile(np.maximum(u * share, 1e-305), upper)), ndim
+    def _corners(self) -> list[Any]:
+        """The points at which the density has a corner or a step."""
+        return [*self._ends(), *([self.mode()] if self._has_cusp else [])]
+
+    def _integral(
+        self, function: Callable[[Array], Array], start: Any, end: Any, upper: bool, corners: list[Any]
+    ) -> Any:
+        """The integral of ``function`` of the quantile between two shares of one tail, split at the
+        corners."""
+        inner = [
+            share
+            for x in corners
+            if np.any((start < (share := self.sf(x) if upper else self.cdf(x))) & (share < end))
+        ]
+        shares = np.sort(
+            np.broadcast_arrays(start, end, *(np.clip(share, start, end) for share in inner)), axis=0
+        )
+        ndim = len(np.broadcast_shapes(shares.shape[1:], self._shape))
+
+        def piece(low: Any, width: Any) -> Any:
+            return width * integrate(
+                lambda u: function(self._quantile(np.maximum(low + u * width, 1e-305), upper)), ndim
             )
 
-    def _smooth_share(self) -> Any:
-        """A share of the mass to either side of which the density has no corner."""
-        return 0.5
+        with np.errstate(all="ignore"):
+            return sum(map(piece, shares, np.diff(shares, axis=0)))
 
-    def _expect(self, function: Callable[[Array], Array]) -> Any:
+    def _expect(self, function: Callable[[Array], Array], corners: list[Any] | None = None) -> Any:
+        """The mean of a function, which may have ``corners`` of its own."""
         if not self._is_discrete:
-            share = self._smooth_share()
-            return self._integral(function, share, False) + self._integral(function, 1 - share, True)
+            return sum(
+                self._integral(function, 0.0, 0.5, upper, corners or self._corners())
+                for upper in (False, True)
+            )
         points = self._lattice(self.ppf(1e-20), self.isf(1e-20), len(self._shape))
         mass = self.pdf(points)
         return np.sum(np.where(mass > 0, mass * function(points), 0), axis=0)
@@ -250,11 +268,13 @@ class Univariate(Model):
             ends = (np.floor(edge), far) if upper else (far, np.ceil(edge))
             points = self._lattice(*ends, np.ndim(share))
             return np.sum(self.pdf(points) * np.maximum(sign * (points - edge), 0), axis=0)
-        total = self._integral(lambda x: sign * (x - edge), np.minimum(share, 0.5), upper)
+
+        def excess(x: Array) -> Array:
+            return np.asarray(sign * (x - edge))
+
+        total = self._integral(excess, 0.0, np.minimum(share, 0.5), upper, self._corners())
         if np.any(share > 0.5):
-            rest = np.maximum(share - 0.5, 0)
-            beyond = integrate(
-                lambda u: self._quantile(0.5 - rest + rest * u, not upper) - edge, np.ndim(share)
+            total = total + self._integral(
+                excess, np.minimum(1 - share, 0.5), 0.5, not upper, self._corners()
             )
-            total = total + sign * rest * beyond
         return np.where(self._tail_orders()[upper] <= 1, np.inf, total)

@@ -23,7 +23,9 @@ class Labelled(NamedTuple):
             if columns is not None and len(columns) != 1:
                 raise DataError(f"{name} has {len(columns)} columns, but labels need one")
             cells = frames.labels(cells if columns is None else next(iter(columns.values())), name)
-        if isinstance(cells, list | tuple) and not (cells and isinstance(cells[0], list)):
+        if isinstance(cells, list | tuple) and not (
+            cells and (isinstance(cells[0], list) or type(cells[0]).__name__ in ("ndarray", "Tensor"))
+        ):
             return cls._of_objects(cells, (len(cells),), name)
         array = unwrap(cells, name)
         if (

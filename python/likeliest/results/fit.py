@@ -235,6 +235,9 @@ class Fit:
     def _interval_of(self, function: Function, multiple: float, is_wald: bool) -> tuple[float, float]:
         uncertainty, values, drop = self._uncertainty, self._estimates, multiple**2 / 2
         best = uncertainty.flatten(values)
+        if function(best) == math.inf and not is_wald:
+            largest_reciprocal = self._interval_of(lambda point: 1 / function(point), multiple, False)[1]
+            return 1 / largest_reciprocal if largest_reciprocal else math.inf, math.inf
         if is_wald:
             frame = Frame(uncertainty, best, [])
             reach = multiple * float(np.linalg.norm(frame.slopes(function))) if frame.size else math.nan

@@ -77,7 +77,7 @@ def profile_end(frame: Frame, fall: Function, function: Function, drop: float, s
         # The root may be a wall with impossible points beyond it.
         return np.asarray(centre + (1 - 1e-11) * brentq(excess, near, far, xtol=1e-12, rtol=1e-12) * unit)
 
-    centre, slopes = np.zeros(frame.size), frame.slopes(function)
+    centre, slopes = np.zeros(frame.size), np.nan_to_num(frame.slopes(function), posinf=0, neginf=0)
     at_best = function(frame.at(centre))
     trials = (
         [sign * slopes, *np.eye(frame.size), *-np.eye(frame.size)]

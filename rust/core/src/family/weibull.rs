@@ -57,7 +57,7 @@ impl Family<2> for Weibull {
         // −ln X is Gumbel. The cap keeps a high outlier from dominating.
         let (mean, sd) = data.log_moments();
         let cap = (data.x.len as f64 + 20.0).ln() / (data.extent.max.ln() - mean).max(0.0);
-        let shape = known[0].unwrap_or((1.2825 / sd).min(cap));
+        let shape = known[0].unwrap_or(if sd > 0.0 { (1.2825 / sd).min(cap) } else { f64::INFINITY });
         Starts::near(&[shape, (mean + 0.5772 / shape).exp()])
     }
 }

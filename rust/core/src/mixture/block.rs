@@ -4,6 +4,7 @@ use super::Rows;
 use crate::data::{BLOCK, Extent};
 use crate::objective::Scratch;
 use crate::parallel::pieces;
+use crate::simd::slices::transpose;
 use crate::simd::{Lanes, Mask, exp_flushed, prefetch, with_lanes};
 use std::cell::RefCell;
 use std::ops::{Index, IndexMut, Range};
@@ -99,12 +100,19 @@ impl Block {
         (self.start, self.len, self.padded, self.only) =
             (range.start, range.len(), range.len().next_multiple_of(TILE), None);
         self.cells.reshape(rows.columns.len(), self.padded);
-        // A wide row-major matrix is read a few rows at a time, so that they stay cached from column to
-        // column.
-        let first = &rows.columns[0];
+        let (first, d, stride) = (&rows.columns[0], rows.columns.len(), self.cells.stride);
+        let mut done = [0; 2];
+        if let Some(matrix) = rows.row_major(range.clone()) {
+            done = [self.len / 8 * 8, d / 8 * 8];
+            transpose(matrix, d, done, self.cells.flat_mut(), stride);
+        }
+        // A wide matrix is read a few rows at a time, so that they stay cached from column to column.
         for tile in pieces(0..self.len, if first.stride > 16 { 2 * TILE } else { BLOCK }) {
             for (index, column) in rows.columns.iter().enumerate() {
-                column.copy_to(range.start + tile.start, &mut self.cells[index][tile.clone()]);
+                let from = if index < done[1] { done[0].clamp(tile.start, tile.end) } else { tile.start };
+                if from < tile.end {
+                    column.copy_to(range.start + from, &mut self.cells[index][from..tile.end]);
+                }
             }
         }
         let row_size = first.stride.clamp(0, 2 * rows.columns.len() as isize) * first.buffer.element_size();

@@ -12,6 +12,7 @@ use crate::family::Kind;
 use crate::parallel;
 use crate::random::{Random, spread_rows};
 use crate::solve::{Options, Status};
+use std::cell::Cell;
 
 const DEFAULT_ITERATIONS: usize = 100_000;
 
@@ -74,8 +75,14 @@ fn surprises(mixture: &Mixture, rows: &Rows, theta: &[f64], count: usize) -> Vec
     worst
 }
 
-/// The few optima that deserve a run on all rows, best first.
-fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) -> Outcome<Vec<Start>> {
+/// The few optima that deserve a run on all rows, best first. `failure` hears why any start collapsed.
+fn search(
+    mixture: &Mixture,
+    rows: &Rows,
+    settings: &Settings,
+    mut size: usize,
+    failure: &Cell<Option<Failure>>,
+) -> Outcome<Vec<Start>> {
     let count = rows.len() as f64;
     let on = |mixture: &Mixture, rows: &Rows, starts: &[Start], explores: bool| {
         let mut search = Search::new(mixture, rows, count / rows.len() as f64);
@@ -83,6 +90,7 @@ fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) 
         if explores {
             search.explore(&initial(mixture, rows, false), settings.n_starts, settings.seed, settings.report);
         }
+        failure.set(search.failure.or(failure.get()));
         let found = search.contenders();
         if found.is_empty() { Err(search.failure.unwrap_or(Failure::Singular)) } else { Ok(found) }
     };
@@ -91,7 +99,7 @@ fn search(mixture: &Mixture, rows: &Rows, settings: &Settings, mut size: usize) 
     }
     let part = subsample(mixture, rows, size, &[]);
     let Ok(mut found) = on(&part.0, &part.1, &[], true) else {
-        return search(mixture, rows, settings, 8 * size);
+        return search(mixture, rows, settings, 8 * size, failure);
     };
     let extra = surprises(mixture, rows, &found[0].theta, size);
     if !extra.is_empty() {
@@ -145,6 +153,29 @@ fn snapped(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec<f64>> {
     has_changed.then(|| geometry.linear(&linear))
 }
 
+/// Whether two components with free parameters have become the same.
+fn has_twins(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
+    let k = mixture.k;
+    if k == 1 || Geometry::of(mixture, theta).directions.iter().all(|direction| direction.entries[0].0 < k) {
+        return false;
+    }
+    let (part, some) = subsample(mixture, rows, 64.min(rows.len()), &[]);
+    let mut joint = vec![0.0; some.len() * k];
+    part.prepare(theta).inspect(|at| part.write(&some, at, Output::Joint, &mut joint));
+    let are_twins = |a: usize, b: usize| {
+        let gaps = || {
+            joint
+                .chunks(k)
+                .filter(|logs| logs[a] != logs[b] || logs[a].is_finite())
+                .map(|logs| logs[a] - logs[b] - (theta[a] / theta[b]).ln())
+        };
+        gaps().next().is_some()
+            && gaps().all(|gap| gap.abs() < 0.3)
+            && gaps().map(f64::abs).sum::<f64>() < 0.02 * some.len() as f64
+    };
+    (0..k).any(|a| (0..a).any(|b| are_twins(a, b)))
+}
+
 fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<Run> {
     let mut best = run(mixture, rows, start, plan)?;
     if best.has_converged
@@ -167,11 +198,19 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         accelerate: settings.accelerate,
         on_iteration: Some(settings.report),
     };
-    let is_given = start.is_some();
+    if let Some(column) = (0..rows.columns.len())
+        .find(|&column| rows.overall().has_nan && rows.extent(column).min > rows.extent(column).max)
+    {
+        return Err(Error::Data(format!(
+            "{} has only missing values, but a fit needs some in every column",
+            (rows.name)(column)
+        )));
+    }
+    let (is_given, collapse) = (start.is_some(), Cell::new(None));
     let starts = match start {
         Some(start) => Ok(vec![start.into()]),
         None if mixture.k == 1 => single_starts(mixture, rows),
-        None => search(mixture, rows, settings, search_size(mixture, rows)),
+        None => search(mixture, rows, settings, search_size(mixture, rows), &collapse),
     };
     let (mut best, mut failure) = (None::<Run>, starts.as_ref().err().copied());
     // Optima that were ranked on all rows keep their order, and the later ones are only reserves.
@@ -184,6 +223,10 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         };
         if best.as_ref().is_none_or(is_worthwhile) {
             match finish(mixture, rows, start.clone(), &plan) {
+                // Fewer components in disguise are no answer where the real ones collapse.
+                Ok(run) if collapse.get().is_some() && has_twins(mixture, rows, &run.end.theta) => {
+                    failure = collapse.get()
+                }
                 Ok(run) if best.as_ref().is_none_or(|best| run.value() > best.value() + 1e-6) => {
                     best = Some(run)
                 }
@@ -216,6 +259,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         {
             Status::Boundary
         }
+        _ if has_twins(mixture, rows, &best.end.theta) => Status::Boundary,
         _ => Status::Converged,
     };
     Ok(Fitted { theta: best.end.theta, status, loglik: best.loglik, trace: best.trace })
@@ -311,6 +355,9 @@ fn explain(mixture: &Mixture, rows: &Rows, failure: Option<Failure>, is_given: b
     let (k, d) = (mixture.k, rows.columns.len());
     let is_constant = |column: usize| rows.extent(column).min >= rows.extent(column).max;
     let cause = match failure {
+        _ if (0..d).any(|column| is_constant(column) && rows.extent(column).min.is_infinite()) => {
+            "every row is censored on the same side".into()
+        }
         Some(Failure::Ties(column)) if is_constant(column) => format!("{} is constant", (rows.name)(column)),
         _ if rows.len() < k * (d + 1) => {
             format!("{} rows are too few for {k} component(s) in {d} column(s)", rows.len())

@@ -36,6 +36,12 @@ impl<'a> Rows<'a> {
         self.columns[0].len
     }
 
+    /// The cells of some rows in place, if the data are a contiguous row-major matrix of doubles.
+    pub(super) fn row_major(&self, rows: std::ops::Range<usize>) -> Option<&[f64]> {
+        let (flat, d) = (self.flat.as_ref().filter(|flat| flat.stride == 1)?, self.columns.len());
+        flat.buffer.borrow(flat.origin + (rows.start * d) as isize, rows.len() * d)
+    }
+
     pub(super) fn extent(&self, column: usize) -> Extent {
         if self.columns.len() == 1 && self.flat.is_some() {
             return self.overall();
@@ -57,6 +63,7 @@ impl<'a> Rows<'a> {
     pub(super) fn presumed_complete(&self) -> Self {
         Self {
             overall: Extent::EMPTY.into(),
+            flat: self.flat.clone(),
             ..Self::new(self.columns.clone(), self.weights.clone(), self.name.clone())
         }
     }

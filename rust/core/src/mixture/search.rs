@@ -11,6 +11,8 @@ use std::collections::HashSet;
 
 /// Starts are run this many at a time, whatever the number of threads.
 const BATCH: usize = 4;
+/// A share that counts only for a row that its own component cannot explain.
+const NO_DOUBT: f64 = 1e-300;
 const FEWEST_STARTS: usize = 8;
 const MOST_STARTS: usize = 1000;
 /// The work, in the units of `parallel::span`, after which no further start begins.
@@ -247,9 +249,10 @@ impl<'s> Search<'s> {
             };
             // Doubt keeps a first M-step away from edges, but blurs clusters that lie far apart.
             let doubts = match index % 8 {
-                0 => [1e-100, 0.02],
-                _ if index >= FEWEST_STARTS && random.below(2) == 0 => [1e-4, 1e-100],
-                _ => [0.02, 1e-100],
+                0 => [NO_DOUBT, 0.02],
+                _ if index >= FEWEST_STARTS && random.below(4) == 0 => [NO_DOUBT, 0.02],
+                _ if index >= FEWEST_STARTS && random.below(2) == 0 => [1e-4, NO_DOUBT],
+                _ => [0.02, NO_DOUBT],
             };
             let first_step = |doubt| {
                 mixture

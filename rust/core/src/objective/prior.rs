@@ -51,9 +51,19 @@ impl PriorTerm {
 impl Prior {
     /// A built-in family as a prior, with its mode near `anchor`.
     pub fn builtin(name: &str, theta: &[f64], anchor: f64) -> Arc<Self> {
+        Self::builtin_within(name, theta, anchor, [f64::NEG_INFINITY, f64::INFINITY])
+    }
+
+    /// The same, cut to `ends` without being normalised again.
+    pub fn builtin_within(name: &str, theta: &[f64], anchor: f64, ends: [f64; 2]) -> Arc<Self> {
         let kernel = family::named(name, "").expect("a built-in family");
-        let term =
-            PriorTerm { ends: kernel.spec().support.ends(), kernel, theta: theta.into(), log_weight: 0.0 };
+        let [low, high] = kernel.spec().support.ends();
+        let term = PriorTerm {
+            ends: [low.max(ends[0]), high.min(ends[1])],
+            kernel,
+            theta: theta.into(),
+            log_weight: 0.0,
+        };
         Arc::new(Self { terms: vec![term], anchors: vec![anchor] })
     }
 

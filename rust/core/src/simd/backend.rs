@@ -357,6 +357,11 @@ impl<S: Backend> Lanes for Wide<S> {
         WideMask(self.0.simd_eq(other.0))
     }
     #[inline(always)]
+    fn interleave(self, other: Self) -> (Self, Self) {
+        let (low, high) = self.0.interleave(other.0);
+        (Self(low), Self(high))
+    }
+    #[inline(always)]
     fn magnitude(self) -> Self {
         Self(self.0.abs())
     }

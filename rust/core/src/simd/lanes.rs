@@ -33,6 +33,9 @@ pub trait Lanes: Real<Lanes = Self> {
     fn le(self, other: Self) -> Self::Mask;
     fn eq(self, other: Self) -> Self::Mask;
 
+    /// The lanes of the two in turn: the first halves, and then the second halves.
+    fn interleave(self, other: Self) -> (Self, Self);
+
     fn magnitude(self) -> Self;
     fn floor(self) -> Self;
     fn root(self) -> Self;
@@ -53,7 +56,8 @@ pub trait Lanes: Real<Lanes = Self> {
     fn load_or(from: &[f64], at: usize, fill: f64) -> Self {
         match from.get(at..at + Self::WIDTH) {
             Some(whole) => Self::load(whole),
-            None => Self::load(&padded(&from[at..], fill)),
+            // Hidden from the optimiser, which would otherwise route whole vectors through this buffer too.
+            None => Self::load(std::hint::black_box(&padded(&from[at..], fill))),
         }
     }
 

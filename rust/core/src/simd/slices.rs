@@ -121,3 +121,33 @@ pub fn look_up(table: &[f64], keys: &[f64], first: f64, out: &mut [f64]) {
 pub fn small_index(whole: f64) -> usize {
     (whole + (1u64 << 52) as f64).to_bits() as u32 as usize
 }
+
+/// Copies `rows` × `columns` values, both multiples of 8, from lines `from_stride` apart into their
+/// transpose.
+pub fn transpose(
+    from: &[f64],
+    from_stride: usize,
+    [rows, columns]: [usize; 2],
+    to: &mut [f64],
+    to_stride: usize,
+) {
+    with_lanes!(V => {
+        for top in (0..rows).step_by(V::WIDTH) {
+            for left in (0..columns).step_by(V::WIDTH) {
+                let mut lines = [V::splat(0.0); 8];
+                for i in 0..V::WIDTH {
+                    lines[i] = V::load(&from[(top + i) * from_stride + left..]);
+                }
+                for _ in 0..V::WIDTH.ilog2() {
+                    let before = lines;
+                    for i in 0..V::WIDTH / 2 {
+                        (lines[2 * i], lines[2 * i + 1]) = before[i].interleave(before[i + V::WIDTH / 2]);
+                    }
+                }
+                for i in 0..V::WIDTH {
+                    lines[i].store(&mut to[(left + i) * to_stride + top..]);
+                }
+            }
+        }
+    })
+}

@@ -159,7 +159,10 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
     let mut taylor = climb.taylor.clone();
     if let Some(cusp) = model.spec().position(|kind| kind == Kind::Cusp) {
         taylor.hessian[cusp * size + cusp] -= sample.cusp_information(&climb.theta, slope(cusp));
-        if sample.is_plain() {
+        let (own, cross, other) = (taylor.hessian[0], taylor.hessian[1], taylor.hessian[size + 1]);
+        // The cross term's expectation is zero for exact rows, and few rows can make the observed one too
+        // large.
+        if sample.is_plain() || cross * cross >= 0.99 * own * other {
             (taylor.hessian[1], taylor.hessian[size]) = (0.0, 0.0);
         }
     }

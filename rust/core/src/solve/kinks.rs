@@ -5,7 +5,7 @@
 
 use super::newton::newton;
 use super::{Climb, Halt, Options, Problem};
-use crate::family::Theta;
+use crate::family::{Kind, Theta};
 
 /// The best point with the parameter held at one corner, and the slopes just before and just after it.
 struct Corner {
@@ -80,15 +80,22 @@ impl Search<'_> {
         }
     }
 
-    /// Takes the corner, or the midpoint of a flat stretch that starts there.
+    /// Takes the corner, or the midpoint of a flat stretch of a Laplace likelihood that it ends.
     fn settle(&self, position: usize, corner: Corner) -> Climb {
         let mut theta = corner.climb.theta.clone();
         let is_flat = |position| self.corner(position, theta.clone()).slopes[0] == 0.0;
-        if corner.slopes[1] == 0.0 && position + 1 < self.kinks.len() && is_flat(position + 1) {
-            theta[self.index] = self.kinks[position].midpoint(self.kinks[position + 1]);
-            return climb(&self.problem.confined(self.index, [theta[self.index]; 2]), theta, self.options);
+        let bounds = self.problem.unknowns[self.index].bounds;
+        let other_end = match self.kinks.get(position + 1) {
+            _ if position == 0 && corner.slopes[0] == 0.0 => bounds[0],
+            Some(&next) if corner.slopes[1] == 0.0 && is_flat(position + 1) => next,
+            None if corner.slopes[1] == 0.0 => bounds[1],
+            _ => f64::NAN,
+        };
+        if !other_end.is_finite() || self.problem.unknowns[self.index].kind != Kind::Cusp {
+            return corner.climb;
         }
-        corner.climb
+        theta[self.index] = self.kinks[position].midpoint(other_end);
+        climb(&self.problem.confined(self.index, [theta[self.index]; 2]), theta, self.options)
     }
 
     /// The ends of the smooth piece before corner `piece`, just inside the corners.

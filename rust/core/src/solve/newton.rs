@@ -149,7 +149,8 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         if let Some(curvature) = curvature
             && (is_close || options.tol.is_some_and(|tol| gain < tol && length < 0.1))
         {
-            if curvature < 4.0 * noise {
+            // With less curvature, a standard error would be thousands of times the scale of any real change.
+            if curvature < (4.0 * noise).max(1e-7 * problem.likelihood.weight().min(1.0)) {
                 break (Halt::Ridge, true);
             }
             if length < FINAL_STEP && reach == 1.0 {

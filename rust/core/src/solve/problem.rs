@@ -43,6 +43,7 @@ impl Unknown {
             }
             // A row that has no weight in a mixture's component does not bind it.
             let reach = |column: &Column| match &sample.weights {
+                None if observed.upper.is_none() => sample.extent,
                 None => Extent::of(column, false),
                 Some(weights) => Extent::of_slice(
                     &column

@@ -32,11 +32,36 @@ pub fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
         }
         _ => {}
     }
+    if matches!(last.halt, Halt::Maximum | Halt::Stopped)
+        && last.value().is_finite()
+        && let Some(runaway) = stopped_by_rounding(problem, &last.theta)
+    {
+        last.halt = runaway;
+    }
     if last.halt == Halt::Stalled && problem.is_numerical() {
         direct::finish(problem, last, options)
     } else {
         last
     }
+}
+
+/// A runaway that only rounding has ended: a spike as narrow as its location's resolution, or a shape so
+/// large that it no longer has any effect.
+fn stopped_by_rounding(problem: &Problem, theta: &[f64]) -> Option<Halt> {
+    let free = || problem.unknowns.iter().enumerate().filter(|(_, unknown)| unknown.is_free());
+    let is_unresolved = |(index, unknown): (usize, &Unknown)| {
+        matches!(unknown.kind, Kind::Location | Kind::Cusp)
+            && problem.likelihood.unit(theta, index) < 4e-16 * theta[index].abs()
+    };
+    let spike = free()
+        .find(|(_, unknown)| unknown.kind == Kind::Scale && unknown.prior.is_none())
+        .filter(|_| problem.unknowns.iter().enumerate().any(is_unresolved));
+    let endless = free().find(|&(index, unknown)| {
+        unknown.kind == Kind::Shape && unknown.prior.is_none() && theta[index] > 1e15
+    });
+    spike
+        .map(|(index, _)| Halt::Runaway { index, grows: false })
+        .or(endless.map(|(index, _)| Halt::Runaway { index, grows: true }))
 }
 
 /// The bound from which only rounding keeps a parameter.

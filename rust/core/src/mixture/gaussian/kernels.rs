@@ -257,11 +257,15 @@ pub fn diagonal_moments<V: Lanes, const C: usize, const MISSING: bool>(
     weight: f64,
     out: &mut Moments,
 ) {
-    let (zeros, centre) = ([V::splat(0.0); C], &centre[from..from + C]);
+    let (zeros, mut x) = ([V::splat(0.0); C], x);
+    let mut centres = zeros;
+    for i in 0..C {
+        (centres[i], x[i]) = (V::splat(centre[from + i]), &x[i][..shares.len()]);
+    }
     let (mut weights, mut first, mut second) = (zeros, zeros, zeros);
     for (at, shares) in (0..).step_by(V::WIDTH).zip(shares.chunks_exact(V::WIDTH)) {
         for i in 0..C {
-            let (mut share, mut centred) = (V::load(shares), V::load(&x[i][at..]) - centre[i]);
+            let (mut share, mut centred) = (V::load(shares), V::load(&x[i][at..at + V::WIDTH]) - centres[i]);
             if MISSING {
                 (share, centred) =
                     (share.except(centred.is_nan(), 0.0), centred.except(centred.is_nan(), 0.0));

@@ -213,9 +213,8 @@ fn rounding_variance(column: &Column, k: usize) -> f64 {
     values.sort_unstable_by(f64::total_cmp);
     let most_tied = values.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
     let step = values.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0).reduce(f64::min);
-    let c: f64 = std::env::var("RV").map_or(1.0, |v| v.parse().unwrap());
     step.filter(|_| k > 1 && most_tied > 2 && 2 * k * most_tied >= values.len())
-        .map_or(0.0, |step| c * step * step / 12.0)
+        .map_or(0.0, |step| step * step / 12.0)
 }
 
 impl Group for Gaussians {
