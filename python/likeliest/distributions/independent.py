@@ -1,5 +1,6 @@
 """Columns that are independent of each other, each with a model of its own."""
 
+import functools
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
@@ -111,11 +112,22 @@ class Independent(RowModel):
         return all(part._is_reusable() for part in parts)
 
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Independent":
-        if isinstance(self.parts, Model):
-            return Independent({key: self.parts._adapted(table, (key,), rows) for key in keys})
-        return Independent(
-            {column: part._adapted(table, _keys_of(column), rows) for column, part in self.parts.items()}
-        )
+        given = dict.fromkeys(keys, self.parts) if isinstance(self.parts, Model) else self.parts
+        is_single = isinstance(self.parts, Model)
+        parts = {
+            column: part._adapted(table, (column,) if is_single else _keys_of(column), rows)
+            for column, part in given.items()
+        }
+        if any(part is not given[column] for column, part in parts.items()):
+            return Independent(parts)
+        # A model that stays the same object keeps its compiled forms.
+        if is_single and keys not in self._compiled_expansions:
+            self._compiled_expansions[keys] = Independent(parts)
+        return self._compiled_expansions[keys] if is_single else self
+
+    @functools.cached_property
+    def _compiled_expansions(self) -> dict[Keys, "Independent"]:
+        return {}
 
     def _factors(self, keys: Keys) -> Iterator[Factor]:
         return (

@@ -2,8 +2,9 @@
 
 import functools
 import math
+import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -127,9 +128,13 @@ class Mixture(RowModel, Univariate):
         }
         if all(adapted[id(part)] is part for part in self.components):
             return self
-        return Mixture(
-            [adapted[id(part)] for part in self.components], weights=self._slots["weights"], tied=self.tied
-        )
+        parts, last = [adapted[id(part)] for part in self.components], self.__dict__.get("_compiled_adapted")
+        # A model that stays the same object keeps its compiled forms.
+        if last is None or any(map(operator.is_not, parts, last.components)):
+            last = Mixture(parts, weights=self._slots["weights"], tied=self.tied)
+            if self._is_reusable():
+                self.__dict__["_compiled_adapted"] = last
+        return cast("Mixture", last)
 
     def _layout(self, keys: Keys) -> Layout:
         return Layout(self.components, keys, self._slots["weights"], self.tied)

@@ -47,7 +47,8 @@ class Bound(NamedTuple):
 
     def theta_of(self, given: Model, argument: str, rows: Observations) -> Array:
         """The core's vector for a distribution of the model's form."""
-        given = given._adapted(self.table, self.table.keys, rows)
+        if not self.layout.entries.keys() <= given._slots.keys():
+            given = given._adapted(self.table, self.table.keys, rows)
         if isinstance(given, Mixture) and len(given.components) != self.layout.k:
             raise DataError(
                 f"{argument} has {len(given.components)} components, but the model has {self.layout.k}"

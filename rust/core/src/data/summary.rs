@@ -119,10 +119,11 @@ impl Summary {
         });
         let weight = if WEIGHTED { total(totals) } else { t.len() as f64 };
         let centre = total(sums) / weight;
+        if self.statistic == Statistic::Mean {
+            return Self { weight, centre, excess: 0.0, divergence: [0.0; 2], ..*self };
+        }
         let (mut excess, mut first, mut second) = (zeros, zeros, zeros);
-        if matches!(self.statistic, Statistic::Mean | Statistic::Squares | Statistic::LogSquares)
-            && self.unit == 1.0
-        {
+        if matches!(self.statistic, Statistic::Squares | Statistic::LogSquares) && self.unit == 1.0 {
             unrolled!(V, t.len(), |at, way| {
                 let deviation = at.load::<V>(t, centre) - centre;
                 let weighted = if WEIGHTED { deviation * at.load::<V>(weights, 0.0) } else { deviation };
@@ -137,13 +138,11 @@ impl Summary {
                 (first[0], second[0]) = (a.mul_add(weight, first[0]), b.mul_add(weight, second[0]));
             }
         }
-        let divergence =
-            if self.statistic == Statistic::Mean { [0.0; 2] } else { [total(first), total(second)] };
+        let divergence = [total(first), total(second)];
         let block = Self { weight, centre, excess: total(excess), divergence, ..*self };
         // Close to the centre the deviations are exact, and so correct its rounding. Further out they would
         // add more.
-        let is_ratio =
-            !matches!(self.statistic, Statistic::Mean | Statistic::Squares | Statistic::LogSquares);
+        let is_ratio = !matches!(self.statistic, Statistic::Squares | Statistic::LogSquares);
         let is_tight =
             total(first) < 1e-3 * weight * if is_ratio { 1.0 } else { (centre / self.unit).powi(2) };
         if is_tight { block.centred_at(centre + block.excess / weight) } else { block }
@@ -166,11 +165,11 @@ impl Summary {
     /// The three-point identity: Σ D(t, new) = Σ D(t, old) + W D(old, new) + excess · (φ′(old) − φ′(new)).
     fn centred_at(mut self, new: f64) -> Self {
         let (old, shift) = (self.centre, self.centre - new);
-        if shift == 0.0 {
-            return self;
+        if shift == 0.0 || self.statistic == Statistic::Mean {
+            return Self { centre: new, ..self };
         }
         let cross = match self.statistic {
-            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => {
+            Statistic::Squares | Statistic::LogSquares => {
                 [2.0 * (self.excess / self.unit) * (shift / self.unit), 0.0]
             }
             _ => [(self.excess / old) * (shift / new), (self.excess / (1.0 - old)) * (shift / (1.0 - new))],
@@ -215,7 +214,7 @@ impl Summary {
     pub fn spread(&self) -> [f64; 2] {
         let mean = self.divergence.map(|sum| sum / self.weight);
         match self.statistic {
-            Statistic::Mean | Statistic::Squares | Statistic::LogSquares => {
+            Statistic::Squares | Statistic::LogSquares => {
                 [mean[0].sqrt() * self.unit, self.excess / self.weight]
             }
             _ => mean,

@@ -67,7 +67,10 @@ impl Family<2> for Gamma {
 
     #[inline(always)]
     fn log_tail<V: Lanes, T: Over<V>>(p: &Self::Prepared<T>, x: V, upper: bool) -> T {
-        log_gamma_tail(p.shape, p.rate * x, Self::log_density(p, x) + x.ln(), upper)
+        let z = p.rate * x;
+        let front =
+            T::select(z.below(1e-290), p.shape * x.ln() + p.log_norm, deviance::<T, T>(p.shape, z) + p.peak);
+        log_gamma_tail(p.shape, z, front, upper)
     }
 
     #[inline(always)]

@@ -54,7 +54,8 @@ impl Glance<'_> {
     }
 
     pub fn mean(&self) -> f64 {
-        self.summary(Statistic::Mean).centre
+        // Rounding must not carry the mean of equal rows past them, where it may not be valid.
+        self.summary(Statistic::Mean).centre.max(self.extent.min).min(self.extent.max)
     }
 
     /// The mean and the standard deviation.

@@ -1,7 +1,7 @@
 //! A sum of exponentials in progress.
 
 use crate::simd::slices::unrolled;
-use crate::simd::{Lanes, Real, Scalar, exp_normal, prefetch, with_lanes};
+use crate::simd::{Lanes, Real, Scalar, exp_normal, log_parts, prefetch, with_lanes};
 
 /// Terms this close to the largest need no care for underflow.
 pub const NORMAL_RANGE: f64 = 700.0;
@@ -49,7 +49,8 @@ impl<V: Lanes> Partial<V> {
     #[inline(always)]
     pub fn log_over_max(self) -> V {
         let led_by_one = self.top.magnitude().equals(1.0) & (self.rest * self.top).above(-0.5);
-        V::select(led_by_one, (self.rest * self.top).ln_1p(), (self.top + self.rest).magnitude().ln())
+        let size = (self.top + self.rest).magnitude();
+        log_parts(size, V::select(led_by_one, self.rest * self.top, size - 1.0)).0
     }
 
     #[inline(always)]

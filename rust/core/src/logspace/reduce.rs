@@ -3,6 +3,7 @@
 use super::partial::{NORMAL_RANGE, Partial, Partials};
 use crate::data::{BLOCK, Operand, Table, Walk};
 use crate::parallel::{self, pieces};
+use crate::simd::slices::transpose;
 use crate::simd::{Lanes, Mask, Real, prefetch, with_lanes};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -72,7 +73,7 @@ impl<'a> Reduction<'a> {
         }
         let (output_run, term_run) = (self.a.outputs.inner(), self.a.terms.inner());
         let outputs_are_closer = output_run.1.unsigned_abs() < term_run.1.unsigned_abs() && output_run.0 >= 8;
-        let across = outputs >= 8 && (terms < 32 || outputs_are_closer);
+        let across = outputs >= 8 && (terms < 96 || outputs_are_closer);
         let tile = if !across {
             parallel::span(terms, 1).min(BLOCK)
         } else if outputs_are_closer {
@@ -151,6 +152,34 @@ impl<'a> Reduction<'a> {
         }
     }
 
+    /// A group of terms for each output, if they are neighbouring doubles that vector shuffles can gather.
+    fn transposed<'s>(
+        &self,
+        outputs: &Range<usize>,
+        group: &Range<usize>,
+        scratch: &'s mut Vec<f64>,
+    ) -> Option<&'s [f64]> {
+        let (across, terms) = (self.a.outputs.as_column()?, self.a.terms.as_column()?);
+        // A short group reads on into the next output's terms, which the last output does not have.
+        let is_readable = group.len() == DEPTH || group.len() > 2 && outputs.end + DEPTH <= across.len;
+        if !(self.b.is_none()
+            && terms.stride == 1
+            && across.stride > 0
+            && outputs.len().is_multiple_of(8)
+            && is_readable)
+        {
+            return None;
+        }
+        let (first, stride) = (
+            terms.origin + outputs.start as isize * across.stride + group.start as isize,
+            across.stride as usize,
+        );
+        let cells = self.a.terms.buffer.borrow(first, (outputs.len() - 1) * stride + DEPTH)?;
+        scratch.resize(DEPTH * outputs.len(), 0.0);
+        transpose(cells, stride, [outputs.len(), DEPTH], scratch, outputs.len());
+        Some(scratch)
+    }
+
     /// Each lane is one output.
     fn sum_across(
         &self,
@@ -161,6 +190,19 @@ impl<'a> Reduction<'a> {
         let mut sums = Partials::empty(outputs.len());
         for group in pieces(terms.clone(), DEPTH) {
             let (is_first, ahead) = (group.start == terms.start, self.ahead(&outputs, &group));
+            if let Some(lines) = self.transposed(&outputs, &group, &mut scratch[0].a) {
+                add_rows(
+                    &mut sums,
+                    &lines
+                        .chunks(outputs.len())
+                        .take(group.len())
+                        .map(|line| (line, None))
+                        .collect::<SmallVec<[_; DEPTH]>>(),
+                    is_first,
+                    ahead,
+                );
+                continue;
+            }
             let rows = group.zip(scratch.iter_mut()).map(|(term, scratch)| match &self.b {
                 None => (
                     self.a.outputs.read(

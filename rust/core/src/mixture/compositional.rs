@@ -2,7 +2,7 @@
 
 use super::block::Block;
 use super::categorical::Shares;
-use super::group::{Direction, Effort, Expectation, Failure, Group, Member, Slot, Stats, sharing};
+use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Slot, Stats, sharing};
 use super::{Rows, simplex};
 use crate::data::Column;
 use crate::error::Result;
@@ -292,9 +292,9 @@ impl Group for Compositionals {
         }
     }
 
-    fn is_thin(&self, _theta: &[f64], distinct: &[f64]) -> bool {
+    fn is_thin(&self, _theta: &[f64], held: &[Held]) -> bool {
         self.free_sets().any(|(_, set)| {
-            set.len() == 1 && set[0].model.prior().is_none() && distinct[set[0].component] < 2.5
+            set.len() == 1 && set[0].model.prior().is_none() && held[set[0].component].distinct < 2.5
         })
     }
 

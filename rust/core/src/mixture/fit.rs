@@ -153,8 +153,8 @@ fn snapped(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec<f64>> {
     has_changed.then(|| geometry.linear(&linear))
 }
 
-/// Whether two components with free parameters have become the same.
-fn has_twins(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
+/// Whether a component with free parameters has lost its weight, or become the same as another.
+fn is_redundant(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
     let k = mixture.k;
     if k == 1 || Geometry::of(mixture, theta).directions.iter().all(|direction| direction.entries[0].0 < k) {
         return false;
@@ -173,7 +173,7 @@ fn has_twins(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
             && gaps().all(|gap| gap.abs() < 0.3)
             && gaps().map(f64::abs).sum::<f64>() < 0.02 * some.len() as f64
     };
-    (0..k).any(|a| (0..a).any(|b| are_twins(a, b)))
+    (0..k).any(|a| mixture.weights.is_free() && theta[a] == 0.0 || (0..a).any(|b| are_twins(a, b)))
 }
 
 fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<Run> {
@@ -224,7 +224,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         if best.as_ref().is_none_or(is_worthwhile) {
             match finish(mixture, rows, start.clone(), &plan) {
                 // Fewer components in disguise are no answer where the real ones collapse.
-                Ok(run) if collapse.get().is_some() && has_twins(mixture, rows, &run.end.theta) => {
+                Ok(run) if collapse.get().is_some() && is_redundant(mixture, rows, &run.end.theta) => {
                     failure = collapse.get()
                 }
                 Ok(run) if best.as_ref().is_none_or(|best| run.value() > best.value() + 1e-6) => {
@@ -259,7 +259,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         {
             Status::Boundary
         }
-        _ if has_twins(mixture, rows, &best.end.theta) => Status::Boundary,
+        _ if is_redundant(mixture, rows, &best.end.theta) => Status::Boundary,
         _ => Status::Converged,
     };
     Ok(Fitted { theta: best.end.theta, status, loglik: best.loglik, trace: best.trace })

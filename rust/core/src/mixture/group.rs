@@ -89,6 +89,13 @@ pub enum Failure {
     Singular,
 }
 
+/// How many rows a component effectively holds.
+#[derive(Clone, Copy, Default)]
+pub struct Held {
+    pub rows: f64,
+    pub distinct: f64,
+}
+
 /// One free direction in θ: the entries that move together, and a length over which the density changes.
 pub struct Direction {
     pub entries: SmallVec<[(usize, f64); 2]>,
@@ -156,8 +163,8 @@ pub trait Group: Send + Sync {
 
     fn directions(&self, theta: &[f64], out: &mut Vec<Direction>);
 
-    /// Whether a component rests on too few distinct rows, given how many each effectively holds.
-    fn is_thin(&self, _theta: &[f64], _distinct: &[f64]) -> bool {
+    /// Whether a component rests on too few rows to be more than chance.
+    fn is_thin(&self, _theta: &[f64], _held: &[Held]) -> bool {
         false
     }
 

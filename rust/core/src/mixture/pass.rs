@@ -3,7 +3,7 @@
 use super::block::{Block, TILE};
 use super::group::{Effort, Expectation, Failure, Stats};
 use super::{Mixture, Rows};
-use crate::data::Column;
+use crate::data::{BLOCK, Column};
 use crate::parallel::{self, pieces};
 use crate::simd::slices::{Elementary, add_scaled, map, weighted_sum};
 use std::ops::Range;
@@ -65,7 +65,12 @@ impl Mixture {
     }
 
     fn block_and_span(&self, rows: &Rows) -> (usize, usize) {
-        let block = Block::rows_for(rows.columns.len(), self.k);
+        // Many small factors cost more in calls than they lose by leaving the first-level cache.
+        let block = if self.groups.len() > 2 && rows.columns.len() + self.k <= 128 {
+            BLOCK
+        } else {
+            Block::rows_for(rows.columns.len(), self.k)
+        };
         // Each task has statistics of its own to clear and merge, so it must not be too short.
         (
             block,

@@ -1,9 +1,11 @@
 //! The data of a model with several columns.
 
 use super::Mixture;
-use crate::data::{Column, Extent};
+use super::block::Block;
+use crate::data::{BLOCK, Column, Extent};
 use crate::error::{Error, Result};
 use crate::objective::{Intake, check_weights};
+use crate::parallel::{self, pieces};
 use std::sync::{Arc, OnceLock};
 
 pub type Namer<'a> = Arc<dyn Fn(usize) -> String + Send + Sync + 'a>;
@@ -16,14 +18,21 @@ pub struct Rows<'a> {
     pub name: Namer<'a>,
     flat: Option<Column<'a>>,
     overall: OnceLock<Extent>,
-    extents: Vec<OnceLock<Extent>>,
+    extents: OnceLock<Vec<Extent>>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(columns: Vec<Column<'a>>, weights: Option<Column<'a>>, name: Namer<'a>) -> Self {
         let weight = weights.as_ref().map_or(columns[0].len as f64, Column::sum);
-        let extents = vec![OnceLock::new(); columns.len()];
-        Self { columns, weights, weight, name, flat: None, overall: OnceLock::new(), extents }
+        Self {
+            columns,
+            weights,
+            weight,
+            name,
+            flat: None,
+            overall: OnceLock::new(),
+            extents: OnceLock::new(),
+        }
     }
 
     /// Gives all the cells as one column, which is faster to scan than each column in turn.
@@ -42,17 +51,32 @@ impl<'a> Rows<'a> {
         flat.buffer.borrow(flat.origin + (rows.start * d) as isize, rows.len() * d)
     }
 
+    /// All columns are scanned in one pass, since a matrix's columns share their cache lines.
     pub(super) fn extent(&self, column: usize) -> Extent {
-        if self.columns.len() == 1 && self.flat.is_some() {
-            return self.overall();
-        }
-        *self.extents[column].get_or_init(|| Extent::of(&self.columns[column], false))
+        let scan = |range| {
+            let mut extents = vec![Extent::EMPTY; self.columns.len()];
+            Block::borrow(|block| {
+                for range in pieces(range, Block::rows_for(self.columns.len(), 0)) {
+                    block.load(self, range, &[], false);
+                    extents.iter_mut().enumerate().for_each(|(index, extent)| {
+                        extent.merge(Extent::of_slice(&block.cells[index][..block.len], true))
+                    });
+                }
+            });
+            extents
+        };
+        let merge = |all: &mut Vec<Extent>, part: Vec<Extent>| {
+            all.iter_mut().zip(part).for_each(|(all, part)| all.merge(part))
+        };
+        self.extents.get_or_init(|| {
+            parallel::reduce(self.len(), parallel::span(self.columns.len(), BLOCK), scan, merge)
+        })[column]
     }
 
     pub(super) fn overall(&self) -> Extent {
         *self.overall.get_or_init(|| match &self.flat {
-            Some(flat) => Extent::of(flat, false),
-            None => (0..self.columns.len()).fold(Extent::EMPTY, |mut all, column| {
+            Some(flat) if self.extents.get().is_none() => Extent::of(flat, false),
+            _ => (0..self.columns.len()).fold(Extent::EMPTY, |mut all, column| {
                 all.merge(self.extent(column));
                 all
             }),
@@ -74,7 +98,12 @@ impl<'a> Rows<'a> {
         omit_missing: bool,
         check: impl FnOnce(&Intake) -> R,
     ) -> R {
-        check(&Intake { name: &|| (self.name)(column), weights: self.weights.as_ref(), omit_missing })
+        check(&Intake {
+            name: &|| (self.name)(column),
+            weights: self.weights.as_ref(),
+            omit_missing,
+            extent: Some(self.extent(column)),
+        })
     }
 
     pub(super) fn row_weight(&self, row: usize) -> f64 {

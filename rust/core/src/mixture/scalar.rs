@@ -2,7 +2,7 @@
 
 use super::Rows;
 use super::block::Block;
-use super::group::{Direction, Effort, Expectation, Failure, Group, Member, Stats};
+use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Stats};
 use crate::data::{Column, Extent, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Spec, Support, Theta};
@@ -362,7 +362,7 @@ impl Group for Scalars {
         }
     }
 
-    fn is_thin(&self, _theta: &[f64], distinct: &[f64]) -> bool {
+    fn is_thin(&self, _theta: &[f64], held: &[Held]) -> bool {
         let can_spike = |member: &Member<Model>| {
             let unbound = member
                 .model
@@ -372,7 +372,7 @@ impl Group for Scalars {
                 .filter(|&(slot, &tied)| matches!(slot, Slot::Free(None)) && !tied);
             !self.spec().support.is_discrete() && unbound.count() >= 2
         };
-        self.members.iter().any(|member| can_spike(member) && distinct[member.component] < 2.5)
+        self.members.iter().any(|member| can_spike(member) && held[member.component].distinct < 2.5)
     }
 
     fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group> {

@@ -1,7 +1,7 @@
 //! Looks for a mixture's best optimum with many short runs, and stops when they no longer find anything new.
 
 use super::em::{Plan, Run, Start, run};
-use super::group::{Effort, Failure};
+use super::group::{Effort, Failure, Held};
 use super::pass::Labels;
 use super::seeding::Space;
 use super::{Mixture, Output, Rows};
@@ -28,8 +28,8 @@ pub struct Candidate {
 pub struct Search<'s> {
     mixture: &'s Mixture,
     rows: &'s Rows<'s>,
-    /// Whether each row is the first with its values.
-    is_distinct: Vec<bool>,
+    /// How many rows each stands for, and 1 if it is the first with its values.
+    counts: Vec<(f64, f64)>,
     /// How many rows each of these stands for.
     inflation: f64,
     /// The scale of log-likelihood on which optima are told apart.
@@ -47,11 +47,15 @@ impl<'s> Search<'s> {
             });
         }
         let mut seen = HashSet::with_capacity(hashes.len());
-        let is_distinct = hashes.into_iter().map(|hash| seen.insert(hash)).collect();
+        let counts = hashes
+            .into_iter()
+            .enumerate()
+            .map(|(row, hash)| (rows.row_weight(row).max(1.0), f64::from(seen.insert(hash))))
+            .collect();
         Self {
             mixture,
             rows,
-            is_distinct,
+            counts,
             inflation,
             grain: (rows.weight / rows.len() as f64).min(inflation).max(1e-7 * rows.weight),
             candidates: Vec::new(),
@@ -69,17 +73,16 @@ impl<'s> Search<'s> {
     fn short_run(&self, start: Start) -> Result<Candidate, Failure> {
         let plan = Plan { max_iter: 150, tol: 2e-3 * self.grain, accelerate: true, on_iteration: None };
         let (run, k) = (run(self.mixture, self.rows, start, &plan)?, self.mixture.k);
-        let mut distinct = vec![0.0; k];
-        for (shares, _) in self
-            .written(&run.end.theta, Output::Responsibilities, k)
-            .chunks(k)
-            .zip(&self.is_distinct)
-            .filter(|(_, first)| **first)
+        let mut held = vec![Held::default(); k];
+        for (shares, &(rows, distinct)) in
+            self.written(&run.end.theta, Output::Responsibilities, k).chunks(k).zip(&self.counts)
         {
-            distinct.iter_mut().zip(shares).for_each(|(count, share)| *count += share);
+            for (held, share) in held.iter_mut().zip(shares) {
+                (held.rows, held.distinct) = (held.rows + share * rows, held.distinct + share * distinct);
+            }
         }
         Ok(Candidate {
-            is_thin: self.mixture.groups.iter().any(|group| group.is_thin(&run.end.theta, &distinct)),
+            is_thin: self.mixture.groups.iter().any(|group| group.is_thin(&run.end.theta, &held)),
             run,
         })
     }
@@ -167,15 +170,20 @@ impl<'s> Search<'s> {
     /// except in a subsample, where close rivals are mostly its own noise.
     fn patience(&self) -> usize {
         let Some(best) = self.candidates.first().filter(|best| !best.is_thin) else { return 100 };
-        let reach = if self.inflation > 1.0 { 0.0 } else { 30.0 + 0.01 * self.mixture.template.len() as f64 };
+        let reach = if self.inflation > 1.0 { 0.0 } else { 30.0 };
         let mean_weight = self.rows.weight / self.rows.len() as f64;
         let close = self.candidates[1..]
             .iter()
             .filter(|other| (best.run.value() - other.run.value()).abs() < reach * mean_weight)
             .count();
-        FEWEST_STARTS - 1
-            + (24 * close).min(300)
-            + (4 * (self.candidates.len() - 1 - close)).min(4 * self.mixture.k)
+        let (k, distant) = (self.mixture.k, self.candidates.len() - 1 - close);
+        if self.inflation > 1.0 {
+            return FEWEST_STARTS + (4 * distant).min(4 * k);
+        }
+        // A better optimum can hide in a narrow basin even when all starts agree, more so with more
+        // parameters.
+        let least = if k == 2 { (6 * self.rows.columns.len()).clamp(12, 40) } else { 40 };
+        least + (24 * close).min(300) + (12 * distant).min(12 * k)
     }
 
     /// A change to one of the best optima: a component moves to split another, or some rows change sides.

@@ -179,6 +179,7 @@ fn evaluate(kernel: &dyn Kernel, query: &Query, out: &mut [f64]) {
     if let (Event::Equal | Event::AtMost | Event::Above, Operand::Rows(x)) = (query.event, query.x)
         && query.len >= 32
         && kernel.spec().support.is_discrete()
+        && kernel.spec().support.ends()[1] > 1.0
         && query.params.iter().all(|param| param.is_shared())
         && let extent = Extent::of_slice(x, true)
         && !(extent.has_nan || extent.has_fraction)

@@ -22,6 +22,8 @@ pub struct Intake<'a> {
     pub name: &'a dyn Fn() -> String,
     pub weights: Option<&'a Column<'a>>,
     pub omit_missing: bool,
+    /// The column's extent, if that is known already.
+    pub extent: Option<Extent>,
 }
 
 /// Returns whether some weight is zero.
@@ -61,11 +63,13 @@ impl Intake<'_> {
 
     /// Checks that each value is missing, where that is allowed, or lies in the support.
     pub fn check(&self, x: &Column, support: Support, family: &str) -> Result<Extent> {
-        let extent = Extent::of(x, support.is_discrete());
+        let extent = self.extent.unwrap_or_else(|| Extent::of(x, support.is_discrete()));
         if extent.has_nan && !self.omit_missing {
             self.refuse(x, |_, value| value.is_nan(), |_| "missing values need nan_policy=\"omit\"".into())?;
         }
-        if extent.has_fraction || !(support.admits(extent.min) && support.admits(extent.max)) {
+        if extent.has_fraction && support.is_discrete()
+            || !(support.admits(extent.min) && support.admits(extent.max))
+        {
             self.refuse(
                 x,
                 |_, value| !value.is_nan() && !support.admits(value),
@@ -190,7 +194,7 @@ impl<'a> Sample<'a> {
             return Err(no_rows("no rows"));
         }
         let has_zero_weight = check_weights(weights.as_ref())?;
-        let intake = Intake { name: &|| name.into(), weights: weights.as_ref(), omit_missing };
+        let intake = Intake { name: &|| name.into(), weights: weights.as_ref(), omit_missing, extent: None };
         let extent = observed.check(&intake, model.spec().support, &model.spec().name)?;
         intake.check_limits(&model, &observed, &extent)?;
         if !(has_zero_weight || extent.has_nan) {

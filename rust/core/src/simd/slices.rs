@@ -107,9 +107,6 @@ pub fn map(function: Elementary, values: &mut [f64]) {
 /// `out[i] = table[keys[i] − first]`, for whole keys that lie within the table.
 pub fn look_up(table: &[f64], keys: &[f64], first: f64, out: &mut [f64]) {
     with_lanes!(V => {
-        if let [zero, one] = *table {
-            return out.iter_mut().zip(keys).for_each(|(entry, &key)| *entry = if key == first { zero } else { one });
-        }
         for (entry, key) in out.iter_mut().zip(keys) {
             *entry = table[small_index(key - first).min(table.len() - 1)];
         }

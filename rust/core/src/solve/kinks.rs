@@ -38,7 +38,8 @@ impl Search<'_> {
         let piece = self.kinks.partition_point(|&kink| kink < start[self.index]);
         let mut position = piece.min(count - 1);
         let mut theta = start.clone();
-        if self.kinks[position] != start[self.index] {
+        // A prior's corner may be far from the maximum, which the smooth piece around the start then holds.
+        if self.kinks[position] != start[self.index] && self.problem.unknowns[self.index].kind != Kind::Cusp {
             let inside = self.within(piece, start);
             let ends = self.ends(piece);
             match inside.halt {

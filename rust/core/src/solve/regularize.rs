@@ -60,7 +60,7 @@ pub fn regularized<'a>(sample: &Sample<'a>, clusters: &[Theta]) -> Model<'a> {
             Kind::Limit => gamma(1.0, if at.is_finite() { at.max(10.0) } else { 10.0 / unit() }),
             Kind::Probability | Kind::Chance => Prior::builtin("Beta", &[1.5, 1.5], 0.5),
             // The likelihood is unbounded at both ends of the range, faster than any smooth prior falls.
-            Kind::TailIndex => Prior::builtin_within("Normal", &[0.0, 1.0], 0.0, [-0.9, (3.0 * at).max(1.0)]),
+            Kind::TailIndex => Prior::builtin_within("Normal", &[0.0, 0.7], 0.0, [-0.9, (3.0 * at).max(1.0)]),
             Kind::LowerEnd | Kind::UpperEnd if sample.extent.min == sample.extent.max => {
                 let side = if problem.unknowns[index].kind == Kind::LowerEnd { -1.0 } else { 1.0 };
                 let margin = side * if at == 0.0 { 1.0 } else { at.abs() } / (sample.weight + 1.0);

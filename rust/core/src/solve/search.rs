@@ -38,7 +38,7 @@ pub fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
     {
         last.halt = runaway;
     }
-    if last.halt == Halt::Stalled && problem.is_numerical() {
+    if matches!(last.halt, Halt::Stalled | Halt::Ridge) && problem.is_numerical() {
         direct::finish(problem, last, options)
     } else {
         last

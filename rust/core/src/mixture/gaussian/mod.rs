@@ -6,7 +6,7 @@ mod update;
 
 use super::Rows;
 use super::block::{Block, TILE};
-use super::group::{Direction, Effort, Expectation, Failure, Group, Member, Slot, Stats, sharing};
+use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Slot, Stats, sharing};
 use crate::data::{Column, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Support};
@@ -189,6 +189,26 @@ impl Gaussians {
                 }
             }
         });
+    }
+
+    /// Whether a member is nearly flat, or lies within another and is far narrower in some direction.
+    fn is_sliver(&self, member: &Member<Gaussian>, theta: &[f64]) -> bool {
+        let (d, own) = (self.d(), self.cov(member, theta));
+        let is_positive = |mut matrix: Vec<f64>, least| {
+            if self.is_full() {
+                cholesky(&mut matrix, d, least)
+            } else {
+                matrix.iter().all(|&variance| variance > 0.0)
+            }
+        };
+        let hides_it = |other: &Member<Gaussian>| {
+            let (wide, gap) =
+                (self.cov(other, theta), |i: usize| theta[member.offset + i] - theta[other.offset + i]);
+            let is_within = (0..d).all(|i| gap(i).powi(2) < 16.0 * wide[self.diagonal(i)]);
+            is_within
+                && !is_positive(own.iter().zip(wide).map(|(own, wide)| own - 5e-3 * wide).collect(), 0.0)
+        };
+        !is_positive(own.to_vec(), 2e-3) || self.members.iter().any(hides_it)
     }
 
     /// The weighted mean and variance of the cells of a column that are there.
@@ -412,18 +432,17 @@ impl Group for Gaussians {
         }
     }
 
-    /// Too few rows to span the columns, or only a few more that happen to lie close to a plane.
-    fn is_thin(&self, theta: &[f64], distinct: &[f64]) -> bool {
+    /// Too few rows to span the columns, or only a few more that happen to line up.
+    fn is_thin(&self, theta: &[f64], held: &[Held]) -> bool {
         let span = if self.is_full() { self.d() as f64 + 1.0 } else { 2.0 };
-        self.members
-            .iter()
-            .filter(|member| !self.tied_cov && matches!(member.model.cov, Slot::Free(None)))
-            .any(|member| {
-                let is_flat =
-                    || self.is_full() && !cholesky(&mut self.cov(member, theta).to_vec(), self.d(), 2e-3);
-                distinct[member.component] < span + 0.5
-                    || distinct[member.component] < 3.0 * span && is_flat()
-            })
+        self.members.iter().filter(|member| matches!(member.model.cov, Slot::Free(None))).any(|member| {
+            let Held { rows, distinct } = held[member.component];
+            if self.tied_cov {
+                rows < 2.5
+            } else {
+                distinct < span + 0.5 || distinct < 4.0 * span && self.is_sliver(member, theta)
+            }
+        })
     }
 
     fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group> {
