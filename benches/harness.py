@@ -53,6 +53,13 @@ class Result:
     ours: dict[str, float] = field(default_factory=dict)
 
 
+def duration(seconds: float) -> str:
+    size, unit = next(
+        (size, unit) for size, unit in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (0, "µs")) if seconds >= size
+    )
+    return f"{float(f'{seconds / (size or 1e-6):.3g}'):g} {unit}"
+
+
 def best_time(run: Callable[[], Any], budget: float = 0.12) -> tuple[float, Any]:
     """The best of as many runs as fit in the budget, and a result. Short calls are timed in batches."""
     start = time.perf_counter()

@@ -17,13 +17,6 @@ PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 MARKER = "<!-- benches/run.py writes everything below. -->"
 
 
-def duration(seconds: float) -> str:
-    size, unit = next(
-        (size, unit) for size, unit in ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (0, "µs")) if seconds >= size
-    )
-    return f"{float(f'{seconds / (size or 1e-6):.3g}'):g} {unit}"
-
-
 def hardware() -> str:
     from threadpoolctl import threadpool_info
 
@@ -41,11 +34,17 @@ def hardware() -> str:
 
 def main() -> None:
     import scaling
-    from harness import ROUNDS, measure
+    import sweeps
+    from harness import ROUNDS, duration, measure
     from likeliest import _likeliest as core
 
+    own_tables = {
+        "scaling": ("Import, memory and scaling", scaling.rows),
+        "variants": ("Each family with a prior, weights and censoring", sweeps.variants),
+        "shapes": ("EM across dimensions and components", sweeps.shapes),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("areas", nargs="*", help=", ".join([*AREAS, "scaling"]))
+    parser.add_argument("areas", nargs="*", help=", ".join([*AREAS, *own_tables]))
     parser.add_argument("--match", default="", help="only the workloads whose name matches this pattern")
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     arguments = parser.parse_args()
@@ -57,6 +56,7 @@ def main() -> None:
         lines.append(f"| {' | '.join(cells)} |" if len(cells) > 1 else cells[0])
         print(lines[-1], flush=True)
 
+    emit("## Beside the peers\n")
     emit("Workload", "Peer", "Peer's time", *(f"{level}: time, ratio" for level in levels), "Target")
     emit(*["---"] * (4 + len(levels)))
     for area in (area for area in AREAS if area in (arguments.areas or AREAS)):
@@ -70,10 +70,14 @@ def main() -> None:
                     for level, ratio in ratios.items()
                 ]
                 emit(case.name, case.peer_name, duration(result.peer), *cells, f"{case.target:g}×")
-    if "scaling" in (arguments.areas or ["scaling"]) and not arguments.match:
-        emit("")
-        for row in [("Measure", "Result", "Target"), ("---",) * 3, *scaling.rows()]:
-            emit(*row)
+    for name, (title, table) in own_tables.items():
+        if name in (arguments.areas or own_tables) and not arguments.match:
+            rows = table()
+            emit(f"\n## {title}\n")
+            emit(*(header := next(rows)))
+            emit(*["---"] * len(header))
+            for row in rows:
+                emit(*row)
     if not (arguments.areas or arguments.match):
         PAGE.write_text(
             "\n".join([PAGE.read_text().split(MARKER)[0] + MARKER, "", hardware(), "", *lines, ""])

@@ -30,6 +30,7 @@ def measured(code: str) -> float:
 
 
 def rows() -> Iterator[tuple[str, str, str]]:
+    yield "Measure", "Result", "Target"
     times = np.min(
         [[measured(IMPORT.format(name)) for name in ("likeliest", "numpy")] for _ in range(15)], axis=0
     )

@@ -2,6 +2,7 @@
 
 from ._likeliest import VERSION as __version__
 from .distributions.categorical import Categorical
+from .distributions.compositions import Dirichlet, Multinomial
 from .distributions.custom import Custom, from_scipy
 from .distributions.discrete import (
     Bernoulli,
@@ -15,6 +16,7 @@ from .distributions.discrete import (
 from .distributions.independent import Independent
 from .distributions.mixture import Mixture
 from .distributions.model import Model
+from .distributions.multivariate_normal import InverseWishart, MultivariateNormal
 from .distributions.positive import (
     Beta,
     Exponential,
@@ -27,7 +29,6 @@ from .distributions.positive import (
 )
 from .distributions.real import GEV, Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT, Uniform, VonMises
 from .distributions.truncated import Truncated
-from .distributions.vector import Dirichlet, InverseWishart, Multinomial, MultivariateNormal
 from .errors import ConvergenceError, DataError, Error, NoEstimateError
 from .fitting import elbo, em_step, fit
 from .grids import grid

@@ -67,7 +67,16 @@ def fit(
     except ValueError:  # An array among the options has no single truth value.
         is_default = False
     options = DEFAULTS if is_default else Options(*given).checked()
-    return _fit(model, Observations(x, data, weights, nan_policy), options)
+    rows = Observations(x, data, weights, nan_policy)
+    if options.start is not None and isinstance(model, Model):
+        model, rows = _aligned(model, rows, options.start)
+    return _fit(model, rows, options)
+
+
+def _aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Observations]:
+    """The model and its rows with the labels and the order of columns that a distribution was fitted with."""
+    names = given._column_names if isinstance(given, RowModel) and not given._own_keys() else None
+    return model._labelled_like(given), rows.matched(names)
 
 
 def _fit(model: Model, rows: Observations, options: Options) -> Fit:
@@ -110,11 +119,11 @@ def em_step(
     >>> lk.em_step(lk.Mixture(lk.Normal(), k=2), [1, 3, 51, 55], current)[0].components
     (Normal(mu=2.0, sigma=1.0), Normal(mu=53.0, sigma=2.0))
     """
-    rows = Observations(x, data, weights, nan_policy)
-    bound = Bound.of(_mixture(model, "model"), rows)
-    theta, loglik = bound.compiled.em_step(
-        bound.data, bound.theta_of(_mixture(current, "current"), "current", rows)
+    model, rows = _aligned(
+        _mixture(model, "model"), Observations(x, data, weights, nan_policy), _mixture(current, "current")
     )
+    bound = Bound.of(model, rows)
+    theta, loglik = bound.compiled.em_step(bound.data, bound.theta_of(current, "current", rows))
     return bound.distribution(bound.layout.unpack(theta)), loglik
 
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from .distributions.categorical import Categorical
 from .distributions.layout import Entry
+from .distributions.mixture import Mixture
 from .distributions.model import EMPTY, Model, is_free
 from .distributions.scalar import Scalar
+from .distributions.univariate import Univariate
 from .distributions.vector import check_simplex
 from .engines import scalar
 from .engines.mixture import Bound
-from .errors import DataError, check_size
+from .errors import DataError, NoEstimateError, check_size
 from .fitting import fit, fittable
 from .inputs.arrays import Array, as_numbers, show
 from .inputs.table import Observations
@@ -162,17 +164,40 @@ def _around_fit(model: Model, x: Any, **options: Any) -> dict[str, Array]:
     length = _AUTOMATIC_LENGTHS[len(spanned) - 1]
     for name, element in zip(result.names, result._uncertainty.elements):
         if name not in listed:
-            axes[name] = _span(result, name, element.ends, length)
+            axes[name] = _span(
+                result,
+                name,
+                element.ends,
+                length,
+                _reach(model, name, x, options) if len(spanned) <= 2 else (),
+            )
     return {name: axes[name] for name in (free if free.keys() == axes.keys() else axes)}
 
 
-def _span(result: Any, name: str, ends: tuple[float, float], length: int) -> Array:
+def _reach(model: Model, name: str, x: Any, options: dict[str, Any]) -> tuple[float, ...]:
+    """Where the likelihood lies, if a heavy-tailed prior could leave mass there far from its own narrow
+    peak."""
+    prior = model._slots.get(name)
+    if not (
+        (isinstance(prior, Univariate) and np.isfinite(prior._tail_orders()).any())
+        or isinstance(prior, Mixture)
+    ):
+        return ()
+    try:
+        ends = fit(model._with({name: EMPTY}), x, **options).interval(name, _AUTOMATIC_LEVEL)
+    except NoEstimateError:
+        return ()
+    return tuple(end for end in np.clip(ends, *prior._prior_ends()) if math.isfinite(end))
+
+
+def _span(result: Any, name: str, ends: tuple[float, float], length: int, reach: tuple[float, ...]) -> Array:
     """Candidates that crowd about the estimate if the interval is much wider than its core."""
     (low, high), (near_low, near_high) = result.interval(name, _AUTOMATIC_LEVEL), result.interval(name, 0.68)
     if high == math.inf and low > 0:
         return np.geomspace(low, 1e3 * max(near_low, 1), length)
     if not (math.isfinite(low) and math.isfinite(high)):
         raise DataError(f"the data leave {name} unbounded, so no axis can be laid for it; give one yourself")
+    low, high = min((low, *reach)), max((high, *reach))
     centre, core = (near_low + near_high) / 2, near_high - near_low
     steps = np.linspace(np.arcsinh((low - centre) / core), np.arcsinh((high - centre) / core), length)
     values = np.clip(centre + core * np.sinh(steps), low, high)

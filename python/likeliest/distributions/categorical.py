@@ -10,12 +10,13 @@ from ..errors import DataError
 from ..inputs.arrays import Array, Floats, is_missing, show
 from ..inputs.labels import Labelled, plain
 from ..inputs.table import FLATTENING, Keys, Observations, Table
+from .compositions import probability_slot
 from .layout import simplex_slot
 from .leaf import Leaf, Member, Pattern, Site
 from .model import EMPTY, Model, Slot, is_free
 from .rows import RowModel
 from .univariate import Univariate, formula
-from .vector import check_simplex, length_of, probability_slot
+from .vector import check_simplex, length_of
 
 
 class Categorical(Leaf, RowModel, Univariate):
@@ -84,6 +85,16 @@ class Categorical(Leaf, RowModel, Univariate):
                 "labels; give labels="
             )
         return self._with({"labels": seen})
+
+    def _labelled_like(self, other: Model) -> Model:
+        if not isinstance(other, Categorical) or self.labels == other.labels:
+            return self
+        if self.labels is not None:
+            raise DataError(
+                f"the model's labels are {show(self.labels)}, but the given distribution's are "
+                f"{show(other.labels)}"
+            )
+        return self._with({"labels": other.labels})
 
     def _kind(self) -> Hashable:
         return Categorical, self.labels

@@ -226,6 +226,7 @@ class SciPyFamily(Callbacks):
         is_discrete = isinstance(family, scipy.stats.rv_discrete)
         names = [name.strip() for name in source.shapes.split(",")] if source.shapes else []
         bounds = dict.fromkeys([*names, "loc"], (-math.inf, math.inf))
+        whole: list[str] = []
         # SciPy publishes its parameters' ranges only through this method, which a user's subclass may lack.
         for shape in source._shape_info() if hasattr(source, "_shape_info") else []:
             low, high = (
@@ -233,8 +234,10 @@ class SciPyFamily(Callbacks):
                 for end in map(float, shape.domain)
             )
             bounds[shape.name] = (low, high)
-            if shape.integrality and slots.get(shape.name, EMPTY) is EMPTY:
-                raise DataError(f"{source.name}'s {shape.name} is a whole number, so it must be given")
+            whole += [shape.name] * (shape.integrality and slots.get(shape.name, EMPTY) is EMPTY)
+        # Some that SciPy calls whole, such as nbinom's n, may be any number.
+        if whole and np.isnan(source.support(*(_inside(1.5, *bounds[name]) for name in names))).any():
+            raise DataError(f"{source.name}'s {whole[0]} is a whole number, so it must be given")
         if is_discrete:
             slots = {"loc": 0, **slots}
         else:
@@ -279,6 +282,9 @@ class SciPyFamily(Callbacks):
                     if name not in ("loc", "scale")
                 }
                 starts.append({**shapes, **self._placed(x, shapes), **fixed})
+            if "scale" in fixed and "loc" not in fixed:
+                # With the scale known, a heavy-tailed family has a mode at each cluster.
+                starts += [{**starts[0], "loc": loc} for loc in x[10::15]]
             centre, spread = float(np.median(x)), float(np.std(x)) or 1.0
             units = {"loc": (centre, spread), "scale": (0.0, spread)}
             held = {

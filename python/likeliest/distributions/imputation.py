@@ -7,15 +7,15 @@ import numpy as np
 
 from ..errors import DataError
 from ..inputs.arrays import Array, is_missing
-from ..inputs.table import Table
+from ..inputs.table import Keys, Table
 from .categorical import Categorical
 from .independent import side_by_side
 from .model import Model
-from .vector import MultivariateNormal
+from .vector import Vector
 
 
-def impute(components: Sequence[Model], table: Table, responsibilities: Array) -> Array:
-    """The modelled columns, in the table's order."""
+def impute(components: Sequence[Model], table: Table, order: Keys, responsibilities: Array) -> Array:
+    """The modelled columns, in the given order."""
     shares = responsibilities.reshape(-1, len(components))
     means: dict[Hashable, Any] = {}
     chances: dict[Hashable, tuple[Categorical, Any]] = {}
@@ -31,9 +31,7 @@ def impute(components: Sequence[Model], table: Table, responsibilities: Array) -
                 raise DataError("impute cannot take censored columns")
             cells = np.stack([table.numbers(key)[0] for key in keys], axis=1).astype(float)
             expected = (
-                part._imputed(cells)
-                if isinstance(part, MultivariateNormal)
-                else np.reshape(part.mean(), (-1, len(keys)))
+                part._imputed(cells) if isinstance(part, Vector) else np.reshape(part.mean(), (-1, len(keys)))
             )
             for key, column in zip(keys, expected.T):
                 means[key] = means.get(key, 0) + share * column
@@ -49,5 +47,8 @@ def impute(components: Sequence[Model], table: Table, responsibilities: Array) -
         columns[key] = (
             cells.astype(float) if all(isinstance(value, int | float) for value in set(cells)) else cells
         )
-    order = sorted(columns, key=lambda key: table.keys.index(key) if key in table.keys else key)  # type: ignore[arg-type, return-value]
-    return side_by_side([columns[key] for key in order], [0] * len(order))
+    places: dict[Any, Any] = {
+        key: place for place, key in enumerate(order if set(columns) <= set(order) else table.keys)
+    }
+    in_order = sorted(columns, key=lambda key: places.get(key, key))
+    return side_by_side([columns[key] for key in in_order], [0] * len(in_order))

@@ -129,6 +129,13 @@ class Independent(RowModel):
     def _compiled_expansions(self) -> dict[Keys, "Independent"]:
         return {}
 
+    def _labelled_like(self, other: Model) -> Model:
+        if not (isinstance(other, Independent) and isinstance(other.parts, Mapping)):
+            return self
+        given = dict.fromkeys(other.parts, self.parts) if isinstance(self.parts, Model) else self.parts
+        parts = {column: part._labelled_like(other.parts.get(column, part)) for column, part in given.items()}
+        return self if all(part is given[column] for column, part in parts.items()) else Independent(parts)
+
     def _factors(self, keys: Keys) -> Iterator[Factor]:
         return (
             Factor(part, _keys_of(column), _prefix_of(column)) for column, part in self._by_column().items()

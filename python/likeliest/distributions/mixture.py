@@ -12,19 +12,25 @@ from ..errors import DataError
 from ..inputs.arrays import Array, Floats, as_numbers, show, whole_number
 from ..inputs.censored import Censored
 from ..inputs.table import Keys, Observations, Table
-from ..logspace import logsumexp
 from .categorical import Categorical
+from .compositions import probability_slot
 from .imputation import impute
 from .independent import dotted, filled
 from .layout import Layout
 from .model import EMPTY, Model, Slot, Values
+from .multivariate_normal import MultivariateNormal
 from .real import Normal
 from .rows import RowModel
 from .scalar import Scalar
 from .univariate import PriorTerm, Univariate, formula
-from .vector import MultivariateNormal, length_of, probability_slot
+from .vector import length_of
 
 _MOST_COMPONENTS = 4096
+
+
+def _is_named(name: str, tie: str) -> bool:
+    """A tie may name a parameter with or without its column."""
+    return name == tie or name.endswith(f".{tie}") or tie.endswith(f".{name}")
 
 
 class Mixture(RowModel, Univariate):
@@ -85,8 +91,14 @@ class Mixture(RowModel, Univariate):
         ties = (tied,) if isinstance(tied, str) else tuple(tied)
         names = {name: None for part in components for name in part._slots} if ties else {}
         for tie in ties:
-            if not any(name == tie or name.endswith(f".{tie}") or tie.endswith(f".{name}") for name in names):
+            if not any(_is_named(name, tie) for name in names):
                 raise DataError(f"tied names {tie!r}, but the components' parameters are {show(list(names))}")
+            if (
+                sum(any(_is_named(name, tie) for name in part._slots) for part in components)
+                == 1
+                < len(components)
+            ):
+                raise DataError(f"tied names {tie!r}, but only one component has it")
         slots = {"weights": weights, **dotted({f"{j}.": part for j, part in enumerate(components)})}
         self.__dict__.update(components=tuple(components), tied=ties, _slots=slots)
 
@@ -135,6 +147,24 @@ class Mixture(RowModel, Univariate):
             if self._is_reusable():
                 self.__dict__["_compiled_adapted"] = last
         return cast("Mixture", last)
+
+    def _labelled_like(self, other: Model) -> "Mixture":
+        if not (isinstance(other, Mixture) and len(other.components) == len(self.components)):
+            return self
+        parts = [part._labelled_like(twin) for part, twin in zip(self.components, other.components)]
+        if all(map(operator.is_, parts, self.components)):
+            return self
+        return Mixture(parts, weights=self._slots["weights"], tied=self.tied)
+
+    def _named(self, table: Table) -> Any:
+        named = super()._named(table)
+        if named is self or self._own_keys():
+            return named
+        return named._twin(
+            components=tuple(
+                part._named(table) if isinstance(part, RowModel) else part for part in self.components
+            )
+        )
 
     def _layout(self, keys: Keys) -> Layout:
         return Layout(self.components, keys, self._slots["weights"], self.tied)
@@ -229,9 +259,11 @@ class Mixture(RowModel, Univariate):
         """A copy of ``x`` as an array, with each missing number replaced by its mean given the rest of its
         row, and each missing label by the likeliest one."""
         table, shape = self._table(x)
+        order = Table(x, "x").keys if table.has_names and shape is None and self._column_names else table.keys
         filled_in = impute(
             self._adapted(table, table.keys, Observations(x, None, None, "omit")).components,
             table,
+            order,
             self.responsibilities(x),
         )
         return (
@@ -326,10 +358,17 @@ class Mixture(RowModel, Univariate):
     def _log_probability(self, event: str, *x: Any) -> Array:
         if event == "equal":
             return np.asarray(self.logpdf(*x))
-        logs = np.stack(np.broadcast_arrays(*(part._log_probability(event, *x) for part in self._lines)))
-        return np.asarray(
-            np.minimum(logsumexp(logs, axis=0, b=self.weights.reshape(-1, *[1] * (logs.ndim - 1))), 0.0)
+        terms = (
+            math.log(weight) + part._log_probability(event, *x)
+            for weight, part in zip(self.weights, self._lines)
+            if weight > 0
         )
+        with np.errstate(invalid="ignore"):
+            # The weights' sum is rounded in the same way, so a certain event gets exactly zero.
+            total = functools.reduce(
+                np.logaddexp, (math.log(weight) for weight in self.weights if weight > 0)
+            )
+            return np.asarray(np.minimum(functools.reduce(np.logaddexp, terms) - total, 0.0))
 
     def _ends(self) -> tuple[Any, Any]:
         lows, highs = zip(*(part._ends() for part, weight in zip(self._lines, self.weights) if weight > 0))

@@ -96,6 +96,10 @@ class Model:
         """The model with whatever its data decide, such as labels, filled in."""
         return self
 
+    def _labelled_like(self, other: "Model") -> "Model":
+        """The model with any labels that it lacks taken from a distribution of its form."""
+        return self
+
     def _is_reusable(self) -> bool:
         """Whether the model is the same for any rows."""
         return True

@@ -39,6 +39,9 @@ class RowModel(Model):
         """The rows of ``x``, and the shape that results take if that is not one value for each row."""
         own_keys = self._own_keys()
         if type(x) is not np.ndarray and (isinstance(x, Mapping) or frames.is_foreign(x)):
+            names = self._column_names or own_keys
+            if names and (row := frames.as_row(x, names)) is not None:
+                return Table(row, "x"), ()
             table = Table(x, "x")
             if table.has_names:
                 return (

@@ -10,9 +10,9 @@ from ..distributions.layout import Layout
 from ..distributions.leaf import Leaf
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model, Values, is_free
+from ..distributions.multivariate_normal import check_structure
 from ..distributions.rows import RowModel
 from ..distributions.scalar import Scalar
-from ..distributions.vector import check_structure
 from ..errors import ConvergenceError, DataError
 from ..inputs.arrays import Array
 from ..inputs.table import Observations, Table

@@ -64,3 +64,13 @@ def labels(value: Any, name: str) -> list[Any]:
     for row in np.flatnonzero(series.is_null().to_numpy()):
         values[row] = None
     return values
+
+
+def as_row(value: Any, names: tuple[Any, ...]) -> dict[Any, list[Any]] | None:
+    """One row of a pandas frame, which is a Series indexed by the columns' names, as columns."""
+    is_row = (
+        getattr(value, "ndim", 0) == 1
+        and hasattr(value, "iloc")
+        and all(isinstance(name, str) and name in value.index for name in names)
+    )
+    return {name: [value[name]] for name in names} if is_row else None

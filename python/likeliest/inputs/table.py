@@ -171,6 +171,16 @@ class Observations:
                 return x.bounds(self.column)
         return as_vector(x, self.name, FLATTENING), None
 
+    def matched(self, names: Keys | None) -> "Observations":
+        """If x has named columns, just these of them, in this order."""
+        if (
+            names
+            and (isinstance(self.x, Mapping) or frames.is_foreign(self.x))
+            and (table := Table(self.x, self.name)).has_names
+        ):
+            return self.part({name: table.raw(name) for name in names}, self.name)
+        return self
+
     def part(self, x: Any, name: str) -> "Observations":
         """Other columns of the same rows."""
         part = Observations(x, None, self.weights, "omit" if self.omit_missing else "raise")

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..distributions.categorical import Categorical
+from ..distributions.compositions import Dirichlet, Multinomial
 from ..distributions.family import Family
 from ..distributions.model import Model, is_free
+from ..distributions.multivariate_normal import InverseWishart, MultivariateNormal
 from ..distributions.positive import Beta, Gamma, InverseGamma, Pareto
 from ..distributions.real import Normal
-from ..distributions.vector import Dirichlet, InverseWishart, Multinomial, MultivariateNormal
 from ..errors import DataError
 from ..inputs.arrays import Array
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..distributions.model import Model, Values
 from ..errors import DataError, NoEstimateError
-from ..inputs.arrays import Array, one_of, show
+from ..inputs.arrays import Array, one_of, require, show
 from . import conjugate
 from .intervals import Frame, Function, profile_end
 from .text import summarise
@@ -188,6 +188,7 @@ class Fit:
         if callable(target):
             values = self._estimates
             at_best = np.asarray(target(self.dist), dtype=float)
+            require(~np.isnan(at_best), at_best, "the target at the estimate", "it must be a number")
 
             def function_of(index: tuple[int, ...]) -> Function:
                 return lambda point: float(

@@ -3,7 +3,8 @@
 use crate::arrays::{Array, Output, filled, optional_column, table};
 use crate::call::{DataError, attached, detached};
 use crate::kernel::PyPrior;
-use crate::scalar::PyModel;
+use crate::scalar::{PyModel, source};
+use likeliest_core::data::Source;
 use likeliest_core::error::Error;
 use likeliest_core::mixture::{
     self, Categoricals, Composition, Compositionals, CovariancePrior, DirichletPrior, Gaussian, Gaussians,
@@ -107,9 +108,14 @@ impl PyGroup {
         columns: Vec<usize>,
         models: Vec<MemberOf<SlotOf<Vec<f64>>>>,
         is_tied: bool,
+        total: Bound<'_, PyAny>,
     ) -> PyResult<Self> {
         let shares = Shares { members: members(models, simplex)?, len: columns.len(), is_tied };
-        Ok(Self(Arc::new(Compositionals { columns, family: Composition::Multinomial(shares) })))
+        Ok(Self(Arc::new(Compositionals {
+            total: source(&total)?,
+            columns,
+            family: Composition::Multinomial(shares),
+        })))
     }
 
     #[staticmethod]
@@ -119,7 +125,11 @@ impl PyGroup {
         is_tied: bool,
     ) -> PyResult<Self> {
         let members = members(models, |alpha| slot(alpha, |prior| Some(prior.0.clone())))?;
-        Ok(Self(Arc::new(Compositionals { columns, family: Composition::Dirichlet { members, is_tied } })))
+        Ok(Self(Arc::new(Compositionals {
+            total: Source::Shared(1.0),
+            columns,
+            family: Composition::Dirichlet { members, is_tied },
+        })))
     }
 }
 

@@ -6,7 +6,7 @@ use crate::kernel::{PyKernel, PyPrior};
 use likeliest_core::data::Source;
 use likeliest_core::error::Error;
 use likeliest_core::objective::{Likelihood, Model, Observed, Sample, Slot};
-use likeliest_core::solve::{self, Estimate, Options, Problem};
+use likeliest_core::solve::{self, Estimate, Options};
 use numpy::{PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -18,7 +18,7 @@ pub struct PyModel(pub Model<'static>);
 struct Rows<'py>(Array<'py>, Option<Array<'py>>, Option<Array<'py>>, pyo3::pybacked::PyBackedStr, bool);
 
 /// Per-row values are copied, since a model outlives the call that builds it.
-fn source(value: &Bound<'_, PyAny>) -> PyResult<Source<'static>> {
+pub fn source(value: &Bound<'_, PyAny>) -> PyResult<Source<'static>> {
     match value.cast::<PyUntypedArray>() {
         Ok(array) => Ok(Source::PerRow(column(array, array.len())?.to_vec().into())),
         Err(_) => Ok(Source::Shared(value.extract()?)),
@@ -97,15 +97,7 @@ impl PyModel {
         drop: f64,
     ) -> PyResult<[f64; 2]> {
         let bind = self.binder(&rows)?;
-        detached(py, || {
-            Ok(solve::profile_interval(
-                &Problem::of_sample(&bind()?.condensed()),
-                &theta,
-                index,
-                stderr,
-                drop,
-            ))
-        })
+        detached(py, || Ok(solve::profile_interval(&bind()?.condensed(), &theta, index, stderr, drop)))
     }
 
     fn grid<'py>(

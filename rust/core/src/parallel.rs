@@ -3,11 +3,12 @@
 //! How work is cut into tasks never depends on the number of threads, so neither does any result.
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub const MAX_THREADS: usize = 1024;
@@ -23,8 +24,13 @@ static POLL_HOOK: OnceLock<fn()> = OnceLock::new();
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
     static IS_HELPER: Cell<bool> = const { Cell::new(false) };
+    /// On a helper: whether the call that it works for has been given up.
+    static STOP: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
     static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
+
+/// What a helper unwinds with when its call has been given up.
+struct Abandoned;
 
 struct Pool {
     process: u32,
@@ -66,7 +72,13 @@ pub fn set_poll_hook(hook: fn()) {
 }
 
 pub fn poll() {
-    let Some(hook) = POLL_HOOK.get().filter(|_| !IS_HELPER.get()) else { return };
+    if IS_HELPER.get() {
+        if STOP.with_borrow(|stop| stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed))) {
+            resume_unwind(Box::new(Abandoned));
+        }
+        return;
+    }
+    let Some(hook) = POLL_HOOK.get() else { return };
     let now = Instant::now();
     if LAST_POLL.get().is_none_or(|last| now - last > Duration::from_millis(50)) {
         LAST_POLL.set(Some(now));
@@ -104,26 +116,39 @@ fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
             poll();
         });
     };
-    let (next, running, stop) = (AtomicUsize::new(0), AtomicUsize::new(0), AtomicBool::new(false));
+    let (next, done, stop) = (AtomicUsize::new(0), AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
     let work = || {
-        let _working = Working { was_in_task: IN_TASK.replace(true), stop: &stop };
-        running.fetch_add(1, Ordering::Relaxed);
         while let index = next.fetch_add(1, Ordering::Relaxed)
             && index < count
             && !stop.load(Ordering::Relaxed)
         {
             task(index);
+            done.fetch_add(1, Ordering::Relaxed);
             poll();
         }
-        running.fetch_sub(1, Ordering::Relaxed);
+    };
+    let help = || {
+        let _working = Working { was_in_task: IN_TASK.replace(true), stop: &stop };
+        STOP.set(Some(stop.clone()));
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(work))
+            && !payload.is::<Abandoned>()
+        {
+            resume_unwind(payload);
+        }
     };
     pool.in_place_scope(|scope| {
-        (0..helpers.min(count - 1)).for_each(|_| scope.spawn(|_| work()));
+        let _working = Working { was_in_task: IN_TASK.replace(true), stop: &stop };
+        (0..helpers.min(count - 1)).for_each(|_| scope.spawn(|_| help()));
         work();
-        // The last tasks are about to end, and sleeping for them would take longer than they do.
+        // The last tasks usually end sooner than a sleep would. If not, this thread must go on polling.
         let since = Instant::now();
-        while running.load(Ordering::Relaxed) > 0 && since.elapsed() < Duration::from_micros(100) {
-            std::hint::spin_loop();
+        while done.load(Ordering::Relaxed) < count && !stop.load(Ordering::Relaxed) {
+            match since.elapsed().as_micros() {
+                0..100 => std::hint::spin_loop(),
+                100..2000 => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_micros(200)),
+            }
+            poll();
         }
     });
 }

@@ -96,6 +96,17 @@ impl<'a> Walk<'a> {
         scratch
     }
 
+    /// `operand` for each of several walks.
+    pub fn operands<'b>(
+        walks: &'b [Self],
+        start: usize,
+        count: usize,
+        scratch: &'b mut Vec<Vec<f64>>,
+    ) -> SmallVec<[Operand<'b>; 4]> {
+        scratch.resize(walks.len(), Vec::new());
+        walks.iter().zip(scratch).map(|(walk, scratch)| walk.operand(start, count, scratch)).collect()
+    }
+
     /// As `read`, but a broadcast value stays one value.
     pub fn operand<'b>(&'b self, start: usize, count: usize, scratch: &'b mut Vec<f64>) -> Operand<'b> {
         let (len, stride) = self.inner();

@@ -4,17 +4,17 @@ use super::prelude::*;
 use crate::simd::{Jet, Scalar};
 
 pub enum Gamma {
-    ByRate,
-    ByScale,
-    ByMean,
+    Rate,
+    Scale,
+    Mean,
 }
 
 impl Gamma {
     pub fn by(variant: &str) -> Self {
         match variant {
-            "scale" => Self::ByScale,
-            "mean" => Self::ByMean,
-            _ => Self::ByRate,
+            "scale" => Self::Scale,
+            "mean" => Self::Mean,
+            _ => Self::Rate,
         }
     }
 }
@@ -36,9 +36,9 @@ impl Family<2> for Gamma {
 
     fn params(&self) -> Vec<(&'static str, Kind)> {
         let second = match self {
-            Self::ByRate => ("rate", Kind::Rate),
-            Self::ByScale => ("scale", Kind::Scale),
-            Self::ByMean => ("mean", Kind::Scale),
+            Self::Rate => ("rate", Kind::Rate),
+            Self::Scale => ("scale", Kind::Scale),
+            Self::Mean => ("mean", Kind::Scale),
         };
         vec![("shape", Kind::Shape), second]
     }
@@ -46,9 +46,9 @@ impl Family<2> for Gamma {
     #[inline(always)]
     fn prepare<T: Real>(&self, [shape, given, _]: [T; 3]) -> Self::Prepared<T> {
         let rate = match self {
-            Self::ByRate => given,
-            Self::ByScale => given.recip(),
-            Self::ByMean => shape / given,
+            Self::Rate => given,
+            Self::Scale => given.recip(),
+            Self::Mean => shape / given,
         };
         let log_shape = shape.ln();
         let peak = log_shape * 0.5 - stirling_error(shape.recip()) - HALF_LN_TAU;
@@ -82,9 +82,9 @@ impl Family<2> for Gamma {
         let summary = data.summary(Statistic::Ratios);
         let (mean, shape) = (summary.centre, known[0].unwrap_or_else(|| shape_for(summary.spread()[0])));
         let second = match self {
-            Self::ByRate => shape / mean,
-            Self::ByScale => mean / shape,
-            Self::ByMean => mean,
+            Self::Rate => shape / mean,
+            Self::Scale => mean / shape,
+            Self::Mean => mean,
         };
         Starts { exact: known[1].is_none(), ..Starts::near(&[shape, second]) }
     }

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 /// The value of each parameter that is known. One that varies by row is represented by a typical value.
 pub type Known = [Option<f64>];
 
+#[derive(Clone)]
 pub struct Starts {
     pub list: SmallVec<[Theta; 4]>,
     /// How many are always tried. The rest are for when those find no maximum.

@@ -17,7 +17,7 @@ impl Family<2> for InverseGamma {
 
     #[inline(always)]
     fn prepare<T: Real>(&self, theta: [T; 3]) -> Self::Prepared<T> {
-        Gamma::ByRate.prepare(theta)
+        Gamma::Rate.prepare(theta)
     }
 
     #[inline(always)]

@@ -110,7 +110,7 @@ impl Family<2> for VonMises {
         // Banerjee and others (2005), written in 1 − R so that a tight cluster keeps its digits.
         let gap = data.mean_of(|x| 2.0 * (0.5 * (x - mu)).sin().powi(2));
         let length = if gap < 1.0 - 1e-14 { 1.0 - gap } else { 0.0 };
-        let kappa = if data.extent.min == data.extent.max && known[0].is_none() {
+        let kappa = if gap < 1e-28 {
             f64::INFINITY
         } else {
             length * (2.0 - length * length) / (gap * (1.0 + length))

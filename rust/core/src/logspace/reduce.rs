@@ -79,7 +79,7 @@ impl<'a> Reduction<'a> {
         } else if outputs_are_closer {
             2 * BLOCK
         } else {
-            BLOCK / 4
+            BLOCK / 2
         };
         let fill_tiles = |start: usize, out: &mut [f64]| {
             let mut scratch: [Scratch; DEPTH] = Default::default();

@@ -2,12 +2,13 @@
 
 use super::block::Block;
 use super::categorical::Shares;
+use super::dirichlet::{dirichlet_mode, expand};
 use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Slot, Stats, sharing};
 use super::{Rows, simplex};
-use crate::data::Column;
+use crate::data::{Column, Source};
 use crate::error::Result;
 use crate::family::{Kind, Support};
-use crate::objective::{Chart, Prior};
+use crate::objective::Prior;
 use crate::simd::slices::{Elementary, add_scaled, dot, map, weighted_sum};
 use crate::simd::{Lanes, Real, with_lanes};
 use crate::special::{ln_gamma, ln_gammas};
@@ -16,12 +17,24 @@ use std::sync::Arc;
 /// A prior on a Dirichlet's `alpha` applies to each entry.
 type Concentration = Member<Slot<Arc<Prior>>>;
 
+#[derive(Clone)]
 pub enum Composition {
     Multinomial(Shares),
     Dirichlet { members: Vec<Concentration>, is_tied: bool },
 }
 
+/// A row with missing cells. Together they act as one more cell, which holds what the others leave of the
+/// total.
+struct Gap {
+    row: usize,
+    missing: Vec<usize>,
+    left: f64,
+}
+
+#[derive(Clone)]
 pub struct Compositionals {
+    /// What each row sums to.
+    pub total: Source<'static>,
     pub columns: Vec<usize>,
     pub family: Composition,
 }
@@ -36,8 +49,45 @@ impl Compositionals {
         }
     }
 
-    /// Puts each column's statistic in `block.work`, and then the part of the density that has no parameter.
-    fn load_statistics(&self, block: &mut Block, with_base: bool) {
+    fn gaps(&self, block: &Block) -> Vec<Gap> {
+        let has_nan = self.columns.iter().any(|&column| block.has_nan[column]);
+        let gap = |row: usize| {
+            let cell = |line: &usize| block.cells[self.columns[*line]][row];
+            let (missing, present): (Vec<usize>, Vec<usize>) =
+                (0..self.columns.len()).partition(|line| cell(line).is_nan());
+            (!missing.is_empty()).then(|| Gap {
+                row,
+                missing,
+                left: self.total.get(block.start + row) - present.iter().map(cell).sum::<f64>(),
+            })
+        };
+        (0..if has_nan { block.len } else { 0 }).filter_map(gap).collect()
+    }
+
+    /// What a gap adds to the log-density of a member with these `terms`, and the expected statistic of each
+    /// of its cells.
+    fn lumped(&self, gap: &Gap, terms: &[f64]) -> (f64, Vec<f64>) {
+        if let Composition::Multinomial(_) = self.family {
+            let probs: Vec<f64> = gap.missing.iter().map(|&line| terms[line].exp()).collect();
+            let share: f64 = probs.iter().sum();
+            let log = if gap.left == 0.0 { 0.0 } else { gap.left * share.ln() };
+            return (
+                log,
+                probs.iter().map(|p| if share > 0.0 { gap.left * p / share } else { 0.0 }).collect(),
+            );
+        }
+        let alpha: Vec<f64> = gap.missing.iter().map(|&line| terms[line] + 1.0).collect();
+        let (total, log_left) = (alpha.iter().sum::<f64>(), gap.left.ln());
+        let level = ln_gammas(&[total])[0][1];
+        (
+            (total - 1.0) * log_left - simplex::log_norm(&alpha),
+            ln_gammas(&alpha).iter().map(|own| log_left + own[1] - level).collect(),
+        )
+    }
+
+    /// Puts each column's statistic in `block.work`, with zero in the gaps, and then the part of the density
+    /// that has no parameter.
+    fn load_statistics(&self, block: &mut Block, gaps: &[Gap], with_base: bool) {
         let d = self.columns.len();
         block.work.reshape(d + 1, block.padded);
         for (line, &column) in self.columns.iter().enumerate() {
@@ -47,11 +97,13 @@ impl Compositionals {
             }
         }
         block.work[d].fill(0.0);
+        gaps.iter().for_each(|gap| gap.missing.iter().for_each(|&line| block.work[line][gap.row] = 0.0));
         if with_base && let Composition::Multinomial(_) = self.family {
+            gaps.iter().for_each(|gap| block.work[d][gap.row] = gap.left);
             with_lanes!(V => {
                 for at in (0..block.len).step_by(V::WIDTH) {
                     let (mut total, mut base) = (V::splat(1.0), V::splat(0.0));
-                    for line in 0..d {
+                    for line in 0..=d {
                         let count = V::load(&block.work[line][at..]);
                         (total, base) = (total + count, base - ln_gamma(count + 1.0).except(count.below(1.5), 0.0));
                     }
@@ -88,70 +140,6 @@ impl Compositionals {
     }
 }
 
-/// The Dirichlet objective from Σ w ln x and, last, Σ w. Its Hessian is `diagonal` plus `common` in every
-/// entry.
-struct Expansion {
-    value: f64,
-    gradient: Vec<f64>,
-    diagonal: Vec<f64>,
-    common: f64,
-}
-
-fn expand(alpha: &[f64], sums: &[f64], prior: Option<&Arc<Prior>>) -> Expansion {
-    let (weight, total) = (sums[alpha.len()], ln_gammas(&[alpha.iter().sum()])[0]);
-    let mut out = Expansion {
-        value: weight * total[0],
-        gradient: Vec::new(),
-        diagonal: Vec::new(),
-        common: weight * total[2],
-    };
-    for ((own, &alpha), sum) in ln_gammas(alpha).into_iter().zip(alpha).zip(sums) {
-        let prior =
-            prior.map_or([0.0; 3], |prior| prior.along(alpha, &Chart::new(Kind::Location, alpha, || 1.0)));
-        out.value += (alpha - 1.0) * sum - weight * own[0] + prior[0];
-        out.gradient.push(weight * (total[1] - own[1]) + sum + prior[1]);
-        out.diagonal.push(prior[2].min(0.0) - weight * own[2]);
-    }
-    out
-}
-
-/// Newton's method in O(d) a step, from Minka's (2000) approximation.
-fn dirichlet_mode(sums: &[f64], prior: Option<&Arc<Prior>>) -> Option<Vec<f64>> {
-    let (logs, weight) = (&sums[..sums.len() - 1], sums[sums.len() - 1]);
-    let gap = -logs.iter().map(|sum| (sum / weight).exp()).sum::<f64>().ln();
-    if !(gap > 1e-13) && prior.is_none() {
-        return None;
-    }
-    let level =
-        ln_gammas(&[(logs.len() - 1) as f64 / (2.0 * gap.max(if prior.is_some() { 1e-3 } else { 0.0 }))])[0]
-            [1];
-    let inverse_digamma = |y: f64| if y > -2.22 { y.exp() + 0.5 } else { -1.0 / (y + 0.5772) };
-    let mut alpha: Vec<f64> =
-        logs.iter().map(|sum| inverse_digamma(level.max(-1.0) + sum / weight)).collect();
-    for _ in 0..500 {
-        let at = expand(&alpha, sums, prior);
-        let over_diagonal =
-            |top: &dyn Fn(usize) -> f64| (0..alpha.len()).map(|j| top(j) / at.diagonal[j]).sum::<f64>();
-        let shared = over_diagonal(&|j| at.gradient[j]) / (1.0 / at.common + over_diagonal(&|_| 1.0));
-        let step: Vec<f64> = (0..alpha.len()).map(|j| (shared - at.gradient[j]) / at.diagonal[j]).collect();
-        let total: f64 = alpha.iter().sum();
-        let noise = 4e-15 * (at.value.abs() + weight * (1.0 + total) * (2.0 + total.ln().abs()));
-        let moved = |reach: f64| {
-            alpha.iter().zip(&step).map(|(alpha, step)| alpha + reach * step).collect::<Vec<f64>>()
-        };
-        let gains = |next: &Vec<f64>| {
-            next.iter().all(|&alpha| alpha > 0.0) && expand(next, sums, prior).value >= at.value - noise
-        };
-        let is_last =
-            step.iter().zip(&alpha).all(|(step, alpha)| step.abs() < 1e-7_f64.max(1e-14 * total) * alpha);
-        alpha = (0..60).map(|halvings| moved(0.5_f64.powi(halvings))).find(gains)?;
-        if is_last {
-            return Some(alpha);
-        }
-    }
-    None
-}
-
 impl Group for Compositionals {
     fn check(&self, rows: &Rows, omit_missing: bool) -> Result<()> {
         let (name, support) = match self.family {
@@ -160,14 +148,7 @@ impl Group for Compositionals {
         };
         self.columns.iter().try_for_each(|&column| {
             rows.with_intake(column, omit_missing, |intake| {
-                if intake.check(&rows.columns[column], support, name)?.has_nan {
-                    let is_partly_missing =
-                        |row, x: f64| x.is_nan() && rows.columns.iter().any(|other| !other.get(row).is_nan());
-                    intake.refuse(&rows.columns[column], is_partly_missing, |_| {
-                        format!("{name} can leave out whole rows only")
-                    })?;
-                }
-                Ok(())
+                intake.check(&rows.columns[column], support, name).map(drop)
             })
         })
     }
@@ -205,10 +186,12 @@ impl Group for Compositionals {
 
     fn add_log_densities(&self, _theta: &[f64], prepared: &[f64], block: &mut Block) {
         let d = self.columns.len();
-        self.load_statistics(block, true);
+        let gaps = self.gaps(block);
+        self.load_statistics(block, &gaps, true);
         for (component, terms) in self.components().into_iter().zip(prepared.chunks(d + 1)) {
             let logs = &mut block.logs[component];
             logs.iter_mut().zip(&block.work[d]).for_each(|(log, base)| *log += base + terms[d]);
+            gaps.iter().for_each(|gap| logs[gap.row] += self.lumped(gap, terms).0);
             for (line, &coefficient) in
                 terms[..d].iter().enumerate().filter(|(_, coefficient)| **coefficient != 0.0)
             {
@@ -228,10 +211,19 @@ impl Group for Compositionals {
         Stats::zeros(self.components().len() * (self.columns.len() + 1))
     }
 
-    fn accumulate(&self, _centre: &[f64], _prepared: &[f64], block: &mut Block, stats: &mut Stats) {
+    fn accumulate(&self, _centre: &[f64], prepared: &[f64], block: &mut Block, stats: &mut Stats) {
         let d = self.columns.len();
-        self.load_statistics(block, false);
-        for (component, sums) in self.components().into_iter().zip(stats.sums.chunks_mut(d + 1)) {
+        let gaps = self.gaps(block);
+        self.load_statistics(block, &gaps, false);
+        for ((component, sums), terms) in
+            self.components().into_iter().zip(stats.sums.chunks_mut(d + 1)).zip(prepared.chunks(d + 1))
+        {
+            for gap in &gaps {
+                gap.missing
+                    .iter()
+                    .zip(self.lumped(gap, terms).1)
+                    .for_each(|(&line, expected)| sums[line] += block.logs[component][gap.row] * expected);
+            }
             with_lanes!(V => {
                 for line in 0..d {
                     sums[line] += dot::<V>(&block.logs[component], &block.work[line]);
@@ -312,6 +304,10 @@ impl Group for Compositionals {
                 Composition::Dirichlet { members: members.iter().map(weak).collect(), is_tied: *is_tied }
             }
         };
-        Arc::new(Self { columns: self.columns.clone(), family })
+        Arc::new(Self { family, ..self.clone() })
+    }
+
+    fn take(&self, rows: &[usize]) -> Option<Arc<dyn Group>> {
+        Some(Arc::new(Self { total: self.total.take(rows), ..self.clone() }))
     }
 }

@@ -1,9 +1,10 @@
 //! A whole fit: starts on a subsample, refinement on all rows, edges, and the outcome.
 
+use super::edges::{lifted, run_with_ends, snapped};
 use super::em::{Geometry, Plan, Run, Start, run};
 use super::group::{Effort, Failure};
 use super::pass::{Iteration, Labels};
-use super::search::Search;
+use super::search::{NO_DOUBT, Search};
 use super::seeding::Space;
 use super::{Mixture, Output, Rows};
 use crate::data::Column;
@@ -101,17 +102,20 @@ fn search(
     let Ok(mut found) = on(&part.0, &part.1, &[], true) else {
         return search(mixture, rows, settings, 8 * size, failure);
     };
-    let extra = surprises(mixture, rows, &found[0].theta, size);
+    let carry = |mixture: &Mixture, rows: &Rows, count: usize, found: &[Start]| {
+        found.iter().map(|start| carried_over(mixture, rows, count, start.clone())).collect::<Vec<Start>>()
+    };
+    let extra = surprises(mixture, rows, &carry(mixture, rows, size, &found[..1])[0].theta, size);
     if !extra.is_empty() {
         let part = subsample(mixture, rows, size, &extra);
-        found = on(&part.0, &part.1, &found, true).unwrap_or(found);
+        found = on(&part.0, &part.1, &carry(&part.0, &part.1, size, &found), true).unwrap_or(found);
     }
     while 12 * size < rows.len() {
         size *= 4;
         let part = subsample(mixture, rows, size, &extra);
-        found = on(&part.0, &part.1, &found, false).unwrap_or(found);
+        found = on(&part.0, &part.1, &carry(&part.0, &part.1, size / 4, &found), false).unwrap_or(found);
     }
-    Ok(found)
+    Ok(carry(mixture, rows, size, &found))
 }
 
 /// One component needs no search, except that a prior far from the data can hold a second mode.
@@ -136,21 +140,46 @@ fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
     initials.iter().map(first_step).collect()
 }
 
-/// The ends that EM only creeps towards: a weight, probability or rate of zero, or an infinite limit.
-fn snapped(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec<f64>> {
-    let geometry = Geometry::of(mixture, theta);
-    let (mut linear, mut has_changed) = (geometry.linear(theta), false);
-    for direction in geometry.directions.iter().filter(|direction| {
-        matches!(direction.kind, Kind::Probability | Kind::Chance | Kind::Intensity | Kind::Limit)
-    }) {
-        let at = linear[direction.entries[0].0];
-        let change = if at > 0.5 && direction.kind.domain().ends[1] == 1.0 { 1.0 - at } else { -at };
-        if change != 0.0 && change.abs() < 1e-5 / rows.weight.max(1.0) {
-            direction.entries.iter().for_each(|&(entry, sign)| linear[entry] += sign * change);
-            has_changed = true;
-        }
-    }
-    has_changed.then(|| geometry.linear(&linear))
+/// An optimum of `count` rows as a start for all of `rows`. If some are impossible under it, the components
+/// start again from the rows that each explains best.
+fn carried_over(mixture: &Mixture, rows: &Rows, count: usize, mut start: Start) -> Start {
+    start.theta = lifted(mixture, count, &start.theta).unwrap_or(start.theta);
+    let has_ends = Geometry::of(mixture, &start.theta).directions.iter().any(|direction| {
+        matches!(direction.kind, Kind::TailIndex | Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd)
+    });
+    let Some(at) =
+        mixture.prepare(&start.theta).filter(|_| has_ends && !mixture.loglik(rows, &start.theta).is_finite())
+    else {
+        return start;
+    };
+    let (mut likeliest, first) = (vec![0.0; rows.len()], &rows.columns[0]);
+    mixture.write(rows, &at, Output::Component, &mut likeliest);
+    // An impossible row joins its nearest neighbour among the others.
+    let mut explained: Vec<(f64, f64)> =
+        (0..rows.len()).map(|row| (first.get(row), likeliest[row])).filter(|row| !row.1.is_nan()).collect();
+    explained.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let nearest = |x: f64| {
+        let after = explained.partition_point(|other| other.0 < x);
+        explained
+            .iter()
+            .skip(after.saturating_sub(1))
+            .take(2)
+            .min_by(|a, b| (a.0 - x).abs().total_cmp(&(b.0 - x).abs()))
+            .map_or(0.0, |other| other.1)
+    };
+    let labels: Vec<u32> = likeliest
+        .iter()
+        .enumerate()
+        .map(|(row, &label)| if label.is_nan() { nearest(first.get(row)) } else { label } as u32)
+        .collect();
+    let fresh = initial(mixture, rows, false);
+    let step = |at| {
+        mixture
+            .iterate(rows, &at, Some(Labels { of_rows: &labels, doubt: NO_DOUBT }), Effort::Fresh, false)
+            .next
+            .ok()
+    };
+    mixture.prepare(&fresh).and_then(step).map_or(start.clone(), Start::from)
 }
 
 /// Whether a component with free parameters has lost its weight, or become the same as another.
@@ -177,7 +206,7 @@ fn is_redundant(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
 }
 
 fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<Run> {
-    let mut best = run(mixture, rows, start, plan)?;
+    let mut best = run_with_ends(mixture, rows, start, plan)?;
     if best.has_converged
         && let Some(edge) = snapped(mixture, rows, &best.end.theta)
         && let Ok(on_edge) = run(mixture, rows, edge.into(), plan)
@@ -353,18 +382,25 @@ fn impossible_row(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Error
 
 fn explain(mixture: &Mixture, rows: &Rows, failure: Option<Failure>, is_given: bool) -> Error {
     let (k, d) = (mixture.k, rows.columns.len());
+    let features = mixture.groups.iter().map(|group| group.features().len()).max().unwrap_or(1);
     let is_constant = |column: usize| rows.extent(column).min >= rows.extent(column).max;
     let cause = match failure {
         _ if (0..d).any(|column| is_constant(column) && rows.extent(column).min.is_infinite()) => {
             "every row is censored on the same side".into()
         }
-        Some(Failure::Ties(column)) if is_constant(column) => format!("{} is constant", (rows.name)(column)),
-        _ if rows.len() < k * (d + 1) => {
-            format!("{} rows are too few for {k} component(s) in {d} column(s)", rows.len())
+        Some(Failure::Ties(column) | Failure::Runaway(column)) if is_constant(column) => {
+            format!("{} is constant", (rows.name)(column))
+        }
+        _ if rows.len() < k * (features + 1) => {
+            format!("{} rows are too few for this model", rows.len())
         }
         Some(Failure::Ties(column)) => {
             format!("a component shrinks onto ties or a single row in {}", (rows.name)(column))
         }
+        Some(Failure::Runaway(column)) => format!(
+            "a parameter of a component in {} runs away, on ties or few rows or towards a simpler family",
+            (rows.name)(column)
+        ),
         _ if k == 1 => "the columns are collinear, so the covariance is singular".into(),
         _ => "a component's rows are too few or collinear, so its covariance is singular".into(),
     };

@@ -85,9 +85,14 @@ pub enum Failure {
     OffCentre,
     /// A component's rows have no spread in the given column.
     Ties(usize),
+    /// A parameter of a component in the given column has no finite best value.
+    Runaway(usize),
     /// A component's rows lie in a subspace.
     Singular,
 }
+
+/// A component of few rows is a chance sliver if its variance is below this share of one that surrounds it.
+pub const SLIVER: f64 = 5e-3;
 
 /// How many rows a component effectively holds.
 #[derive(Clone, Copy, Default)]
@@ -162,6 +167,11 @@ pub trait Group: Send + Sync {
     fn log_prior(&self, theta: &[f64]) -> f64;
 
     fn directions(&self, theta: &[f64], out: &mut Vec<Direction>);
+
+    /// Each estimated end of a support: its copies in θ, and the column that it bounds.
+    fn support_ends(&self) -> Vec<(Vec<usize>, usize)> {
+        Vec::new()
+    }
 
     /// Whether a component rests on too few rows to be more than chance.
     fn is_thin(&self, _theta: &[f64], _held: &[Held]) -> bool {

@@ -6,6 +6,8 @@
 mod block;
 mod categorical;
 mod compositional;
+mod dirichlet;
+mod edges;
 mod em;
 mod fit;
 mod gaussian;

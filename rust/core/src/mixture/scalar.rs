@@ -2,14 +2,14 @@
 
 use super::Rows;
 use super::block::Block;
-use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Stats};
+use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, SLIVER, Stats, sharing};
 use crate::data::{Column, Extent, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Spec, Support, Theta};
 use crate::objective::{Joint, Likelihood, Model, Observed, Sample, Slot};
 use crate::simd::slices::add_scaled;
 use crate::solve::{
-    Halt, Options, Problem, Unknown, ascend, family_starts, regularized, repaired, rough_estimate,
+    Halt, Options, Problem, Unknown, attempt, family_starts, regularized, repaired, rough_estimate,
 };
 use std::sync::Arc;
 
@@ -148,12 +148,17 @@ impl Scalars {
     fn climb(&self, problem: &Problem, start: &[f64], effort: Effort) -> std::result::Result<Theta, Failure> {
         let options =
             Options { max_iter: (effort == Effort::Partial && self.needs_rows()).then_some(2), tol: None };
-        let mut climb = ascend(problem, repaired(problem, start, false), &options);
-        if climb.halt == Halt::Infeasible {
-            climb = ascend(problem, repaired(problem, start, true), &options);
-        }
-        let is_regular = matches!(climb.halt, Halt::Maximum | Halt::Stopped) && climb.value().is_finite();
-        if is_regular { Ok(climb.theta) } else { Err(Failure::Ties(self.column)) }
+        let climb = attempt(problem, start, &options);
+        // Tails take long to sum at such shapes, which only a collapse reaches.
+        let is_vast = self.needs_rows()
+            && problem
+                .unknowns
+                .iter()
+                .zip(&climb.theta)
+                .any(|(unknown, &at)| unknown.kind == Kind::Shape && unknown.is_free() && at > 1e10);
+        let is_regular =
+            matches!(climb.halt, Halt::Maximum | Halt::Stopped) && climb.value().is_finite() && !is_vast;
+        if is_regular { Ok(climb.theta) } else { Err(Failure::Runaway(self.column)) }
     }
 
     fn maximise_one(&self, of: &Expectation, position: usize, effort: Effort, theta: &mut [f64]) -> Step {
@@ -252,10 +257,18 @@ impl Group for Scalars {
 
     fn add_support(&self, theta: &[f64], block: &mut Block) {
         // A family whose free parameters move its support can be made to cover any row.
-        let is_movable = self.spec().position(|kind| kind == Kind::TailIndex).is_some() && !self.has_rivals;
+        let moves_support =
+            |kind| matches!(kind, Kind::TailIndex | Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd);
+        let is_movable = |model: &Model| {
+            self.spec()
+                .params
+                .iter()
+                .zip(&model.slots)
+                .any(|(param, slot)| moves_support(param.kind) && slot.is_free())
+        };
         self.members
             .iter()
-            .filter(|_| !is_movable)
+            .filter(|member| self.has_rivals || !is_movable(&member.model))
             .for_each(|member| self.add_member(member, theta, block, true));
     }
 
@@ -362,7 +375,22 @@ impl Group for Scalars {
         }
     }
 
-    fn is_thin(&self, _theta: &[f64], held: &[Held]) -> bool {
+    fn support_ends(&self) -> Vec<(Vec<usize>, usize)> {
+        let ends = self
+            .spec()
+            .params
+            .iter()
+            .enumerate()
+            .filter(|(_, param)| matches!(param.kind, Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd));
+        let sets = ends.flat_map(|(index, _)| {
+            sharing(&self.members, self.tied[index]).map(move |(_, set)| (index, set))
+        });
+        sets.filter(|(index, set)| set[0].model.slots[*index].is_free())
+            .map(|(index, set)| (set.iter().map(|member| member.offset + index).collect(), self.column))
+            .collect()
+    }
+
+    fn is_thin(&self, theta: &[f64], held: &[Held]) -> bool {
         let can_spike = |member: &Member<Model>| {
             let unbound = member
                 .model
@@ -372,7 +400,21 @@ impl Group for Scalars {
                 .filter(|&(slot, &tied)| matches!(slot, Slot::Free(None)) && !tied);
             !self.spec().support.is_discrete() && unbound.count() >= 2
         };
-        self.members.iter().any(|member| can_spike(member) && held[member.component].distinct < 2.5)
+        let location = self.spec().position(|kind| matches!(kind, Kind::Location | Kind::Cusp | Kind::Angle));
+        let place =
+            |member, at: usize| (self.own(member, theta)[at], self.spec().unit(self.own(member, theta), at));
+        let is_sliver = |member| {
+            let hides_it = |other| {
+                location.map(|at| (place(member, at), place(other, at))).is_some_and(|(own, wide)| {
+                    (own.0 - wide.0).abs() < 4.0 * wide.1 && own.1.powi(2) < SLIVER * wide.1.powi(2)
+                })
+            };
+            self.members.iter().any(hides_it)
+        };
+        let distinct = |member: &Member<Model>| held[member.component].distinct;
+        self.members.iter().any(|member| {
+            can_spike(member) && (distinct(member) < 2.5 || distinct(member) < 8.0 && is_sliver(member))
+        })
     }
 
     fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group> {

@@ -1,6 +1,7 @@
 //! Looks for a mixture's best optimum with many short runs, and stops when they no longer find anything new.
 
-use super::em::{Plan, Run, Start, run};
+use super::edges::run_with_ends;
+use super::em::{Plan, Run, Start};
 use super::group::{Effort, Failure, Held};
 use super::pass::Labels;
 use super::seeding::Space;
@@ -12,7 +13,7 @@ use std::collections::HashSet;
 /// Starts are run this many at a time, whatever the number of threads.
 const BATCH: usize = 4;
 /// A share that counts only for a row that its own component cannot explain.
-const NO_DOUBT: f64 = 1e-300;
+pub const NO_DOUBT: f64 = 1e-300;
 const FEWEST_STARTS: usize = 8;
 const MOST_STARTS: usize = 1000;
 /// The work, in the units of `parallel::span`, after which no further start begins.
@@ -72,7 +73,7 @@ impl<'s> Search<'s> {
     /// A short run: close enough to its optimum to rank it.
     fn short_run(&self, start: Start) -> Result<Candidate, Failure> {
         let plan = Plan { max_iter: 150, tol: 2e-3 * self.grain, accelerate: true, on_iteration: None };
-        let (run, k) = (run(self.mixture, self.rows, start, &plan)?, self.mixture.k);
+        let (run, k) = (run_with_ends(self.mixture, self.rows, start, &plan)?, self.mixture.k);
         let mut held = vec![Held::default(); k];
         for (shares, &(rows, distinct)) in
             self.written(&run.end.theta, Output::Responsibilities, k).chunks(k).zip(&self.counts)
@@ -270,7 +271,10 @@ impl<'s> Search<'s> {
             first_step(doubts[0]).or_else(|_| first_step(doubts[1])).map(Start::from)
         };
         let (mut tried, mut since_best, mut work) = (0, 0, 0);
-        let pass = rows.len()
+        // A row with missing cells has a small system of its own to solve.
+        let gaps = if rows.overall().has_nan { rows.columns.len() } else { 1 };
+        let pass = gaps
+            * rows.len()
             * mixture.cost()
             * if mixture.groups.iter().any(|group| group.needs_rows()) { 8 } else { 1 }
             + 8000;

@@ -75,7 +75,14 @@ pub fn taylor(value: impl Fn(&[f64]) -> f64, theta: &[f64], charts: &[Option<Cha
 }
 
 /// The distance along parameter `index` over which the value bends by about one for each unit of weight.
-pub fn unit(value: impl Fn(&[f64]) -> f64, theta: &[f64], index: usize, weight: f64, guess: f64) -> f64 {
+pub fn unit(
+    value: impl Fn(&[f64]) -> f64,
+    theta: &[f64],
+    index: usize,
+    weight: f64,
+    last: Option<f64>,
+) -> f64 {
+    let guess = last.unwrap_or(if theta[index].is_normal() { theta[index].abs() } else { 1.0 });
     let (centre, mut unit, mut last_factor) = (value(theta), guess, 1.0);
     let target = 1e-4 * weight.max(1e-6 * centre.abs());
     for _ in 0..100 {
@@ -85,7 +92,10 @@ pub fn unit(value: impl Fn(&[f64]) -> f64, theta: &[f64], index: usize, weight: 
             value(&point) - centre
         };
         let changes = [side(1.0), side(-1.0)];
-        // Next to a wall only the slope can be seen.
+        // Next to a wall only the slope can be seen, so a unit found further from it is kept.
+        if let Some(last) = last.filter(|_| changes.contains(&f64::NEG_INFINITY)) {
+            return last;
+        }
         let bend = if changes[0].is_finite() == changes[1].is_finite() {
             (changes[0] + changes[1]).abs()
         } else {

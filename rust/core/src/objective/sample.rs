@@ -284,9 +284,8 @@ impl Likelihood for Sample<'_> {
         }
         let mut units = self.units.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         units.resize(theta.len(), 0.0);
-        let guess =
-            [units[index], theta[index].abs(), 1.0].into_iter().find(|unit| unit.is_normal()).unwrap_or(1.0);
-        units[index] = differences::unit(|theta| self.value(theta), theta, index, self.weight, guess);
+        let last = Some(units[index]).filter(|&unit| unit > 0.0);
+        units[index] = differences::unit(|theta| self.value(theta), theta, index, self.weight, last);
         units[index]
     }
 

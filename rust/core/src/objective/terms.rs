@@ -3,7 +3,7 @@
 use crate::data::{BLOCK, Extent, Operand, Walk};
 use crate::family::{Calculus, Event, Kernel, Query, Seed, Taylor};
 use crate::parallel;
-use crate::simd::slices::weighted_sum;
+use crate::simd::slices::{look_up, small_index, weighted_sum};
 use smallvec::SmallVec;
 
 /// At most `BLOCK` rows, unless all of them are exact.
@@ -169,29 +169,58 @@ impl Block<'_> {
                 }
                 (_, weights) => weights,
             };
-            sum.add(factor, &calculus.taylor(query, seeds, weights));
+            sum.add(factor, &expand(calculus, is_discrete, query, seeds, weights));
         });
     }
 }
 
-/// `Kernel::values`, through a table where the rows are counts with few distinct values.
-fn evaluate(kernel: &dyn Kernel, query: &Query, out: &mut [f64]) {
-    if let (Event::Equal | Event::AtMost | Event::Above, Operand::Rows(x)) = (query.event, query.x)
-        && query.len >= 32
-        && kernel.spec().support.is_discrete()
-        && kernel.spec().support.ends()[1] > 1.0
-        && query.params.iter().all(|param| param.is_shared())
-        && let extent = Extent::of_slice(x, true)
-        && !(extent.has_nan || extent.has_fraction)
-        && extent.max - extent.min < (query.len / 2) as f64
-    {
-        let counts: SmallVec<[f64; 64]> =
-            (0..=(extent.max - extent.min) as u32).map(|step| extent.min + f64::from(step)).collect();
-        let mut table = counts.clone();
-        kernel.values(&Query { x: Operand::Rows(&counts), len: counts.len(), ..*query }, &mut table);
-        return crate::simd::slices::look_up(&table, x, extent.min, out);
+/// The rows of a query, the first of a short run of whole steps that covers them, and that run. There is one
+/// for counts within a narrow range, and for rows that are all censored at one value.
+fn few_values<'q>(is_discrete: bool, query: &Query<'q>) -> Option<(&'q [f64], f64, SmallVec<[f64; 64]>)> {
+    let (Event::Equal | Event::AtMost | Event::Above, Operand::Rows(x)) = (query.event, query.x) else {
+        return None;
+    };
+    let may_repeat = is_discrete || !matches!(query.event, Event::Equal) && x.first() == x.last();
+    if !(query.len >= 16 && may_repeat && query.params.iter().all(|param| param.is_shared())) {
+        return None;
     }
-    kernel.values(query, out);
+    let extent = Extent::of_slice(x, true);
+    let range = extent.max - extent.min;
+    (!extent.has_nan && (range == 0.0 || !extent.has_fraction) && range < (query.len / 2) as f64)
+        .then(|| (x, extent.min, (0..=range as u32).map(|step| extent.min + f64::from(step)).collect()))
+}
+
+/// `Kernel::values`, through a table where that is shorter.
+fn evaluate(kernel: &dyn Kernel, query: &Query, out: &mut [f64]) {
+    let support = kernel.spec().support;
+    // Two outcomes are faster to compute than to look up.
+    let Some((x, first, values)) = few_values(support.is_discrete() && support.ends()[1] > 1.0, query) else {
+        return kernel.values(query, out);
+    };
+    let mut table = values.clone();
+    kernel.values(&Query { x: Operand::Rows(&values), len: values.len(), ..*query }, &mut table);
+    look_up(&table, x, first, out);
+}
+
+/// `Calculus::taylor`, on a histogram where that is shorter.
+fn expand(
+    calculus: &dyn Calculus,
+    is_discrete: bool,
+    query: &Query,
+    seeds: &[Seed],
+    weights: Option<&[f64]>,
+) -> Taylor {
+    let Some((x, first, values)) = few_values(is_discrete, query) else {
+        return calculus.taylor(query, seeds, weights);
+    };
+    let mut totals: SmallVec<[f64; 64]> = smallvec::smallvec![0.0; values.len()];
+    match &mut totals[..] {
+        [only] => *only = weights.map_or(x.len() as f64, |weights| weighted_sum(weights, None)),
+        totals => x.iter().enumerate().for_each(|(row, x)| {
+            totals[small_index(x - first)] += weights.map_or(1.0, |weights| weights[row])
+        }),
+    }
+    calculus.taylor(&Query { x: Operand::Rows(&values), len: values.len(), ..*query }, seeds, Some(&totals))
 }
 
 /// Evaluates a distribution over broadcast arrays. With `end`, the event is x < X ≤ end.
@@ -208,15 +237,10 @@ pub fn log_probabilities(
         out,
         if kernel.calculus().is_some() { parallel::span(cost, BLOCK) } else { usize::MAX },
         |start, out| {
-            let (mut x_scratch, mut end_scratch) = (Vec::new(), Vec::new());
-            let mut scratch: SmallVec<[Vec<f64>; 4]> = params.iter().map(|_| Vec::new()).collect();
+            let (mut x_scratch, mut end_scratch, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
             for (out, start) in out.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
                 let len = out.len();
-                let params: SmallVec<[Operand; 4]> = params
-                    .iter()
-                    .zip(&mut scratch)
-                    .map(|(param, scratch)| param.operand(start, len, scratch))
-                    .collect();
+                let params = Walk::operands(params, start, len, &mut scratch);
                 let event =
                     end.map_or(event, |end| Event::Between(end.operand(start, len, &mut end_scratch)));
                 evaluate(

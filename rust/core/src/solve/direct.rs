@@ -77,9 +77,9 @@ pub fn finish(problem: &Problem, stalled: Climb, options: &Options) -> Climb {
     let free = || (0..theta.len()).filter(|&index| problem.unknowns[index].is_free());
     // Near a regular maximum the objective is level; on a spike it is only rounding that stopped the rise.
     let is_spike = |&index: &usize| {
-        beside(problem, &theta, index, 1e-9)
-            .iter()
-            .all(|&near| !(near > value - 1e-5 * problem.likelihood.weight()))
+        let [before, after] = beside(problem, &theta, index, 1e-9);
+        value == f64::INFINITY
+            || before.max(after).is_finite() && before.max(after) < value - 1e-5 * problem.likelihood.weight()
     };
     if let Some(index) = free().find(is_spike) {
         return Climb {
@@ -100,4 +100,23 @@ pub fn finish(problem: &Problem, stalled: Climb, options: &Options) -> Climb {
         _ => Climb::at(&held, theta, Halt::Maximum),
     }
     .after(&stalled)
+}
+
+/// A runaway that only noise in the differences has ended: a parameter that has grown or shrunk by many
+/// orders of magnitude, to where the objective no longer depends on it.
+pub fn adrift(problem: &Problem, start: &[f64], climb: &Climb) -> Option<Halt> {
+    let is_adrift = |&index: &usize| {
+        let (unknown, at) = (&problem.unknowns[index], climb.theta[index]);
+        let is_level = || {
+            beside(problem, &climb.theta, index, 0.5)
+                .iter()
+                .any(|&near| near > climb.value() - 0.01 * problem.likelihood.weight().min(1.0))
+        };
+        !unknown.bounds.contains(&at)
+            && (at / start[index]).abs().log10().abs() > 5.0
+            && start[index] != 0.0
+            && is_level()
+    };
+    let index = (0..start.len()).filter(|_| climb.halt == Halt::Maximum).find(is_adrift)?;
+    Some(Halt::Runaway { index, grows: climb.theta[index] > start[index] })
 }

@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 use std::f64::consts::{PI, TAU};
 
 /// Above this many rows, the search runs on a subsample and only its result is refined on all of them.
-const LARGE: usize = 1 << 15;
+pub(super) const LARGE: usize = 1 << 15;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -59,19 +59,9 @@ pub fn fit(sample: &Sample, start: Option<&[f64]>, options: &Options) -> Result<
     }
     let climb = search(sample, &smooth, start, options);
     match climb.halt {
-        Halt::Maximum | Halt::Stopped if !runs_to_tail_bound(&smooth, &climb) => {
-            Ok(conclude(sample, &smooth, climb))
-        }
+        Halt::Maximum | Halt::Stopped => Ok(conclude(sample, &smooth, climb)),
         _ => Err(explain(sample, &climb)),
     }
-}
-
-fn runs_to_tail_bound(problem: &Problem, climb: &Climb) -> bool {
-    problem
-        .unknowns
-        .iter()
-        .zip(&climb.theta)
-        .any(|(unknown, &at)| unknown.kind == Kind::TailIndex && unknown.is_free() && at == -1.0)
 }
 
 fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Options) -> Climb {

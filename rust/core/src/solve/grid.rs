@@ -68,14 +68,10 @@ fn across_cells(
     start: usize,
     out: &mut [f64],
 ) {
-    let (mut scratch, mut terms) = (vec![Vec::new(); params.len()], [0.0; BLOCK]);
+    let (mut scratch, mut terms) = (Vec::new(), [0.0; BLOCK]);
     for (out, start) in out.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
         let len = out.len();
-        let params: SmallVec<[Operand; 4]> = params
-            .iter()
-            .zip(&mut scratch)
-            .map(|(param, scratch)| param.operand(start, len, scratch))
-            .collect();
+        let params = Walk::operands(params, start, len, &mut scratch);
         out.fill(0.0);
         for &(x, weight) in rows {
             sample

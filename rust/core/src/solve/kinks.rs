@@ -18,6 +18,8 @@ struct Search<'a> {
     options: &'a Options,
     index: usize,
     kinks: &'a [f64],
+    /// The least distance from a corner. Next to zero, one ulp would make derivatives overflow.
+    margin: f64,
 }
 
 pub fn climb(problem: &Problem, start: Theta, options: &Options) -> Climb {
@@ -27,7 +29,14 @@ pub fn climb(problem: &Problem, start: Theta, options: &Options) -> Climb {
         .enumerate()
         .find_map(|(index, unknown)| Some((index, unknown.kinks.as_ref()?)));
     match kinked {
-        Some((index, kinks)) => Search { problem, options, index, kinks }.from(start),
+        Some((index, kinks)) => Search {
+            problem,
+            options,
+            index,
+            kinks,
+            margin: 1e-16 * problem.chart(&start, index).seed().first.abs().min(1e300),
+        }
+        .from(start),
         None => newton(problem, start, options),
     }
 }
@@ -40,8 +49,7 @@ impl Search<'_> {
         let mut theta = start.clone();
         // A prior's corner may be far from the maximum, which the smooth piece around the start then holds.
         if self.kinks[position] != start[self.index] && self.problem.unknowns[self.index].kind != Kind::Cusp {
-            let inside = self.within(piece, start);
-            let ends = self.ends(piece);
+            let (inside, ends) = (self.within(piece, start), self.ends(piece));
             match inside.halt {
                 Halt::Maximum | Halt::Stopped if piece > 0 && inside.theta[self.index] == ends[0] => {
                     position = piece - 1
@@ -55,11 +63,16 @@ impl Search<'_> {
 
         // Gallop, then bisect, to the first corner after which the profile no longer rises.
         let (mut low, mut high, mut stride) = (0, count, 1);
-        let mut found = None;
+        let (mut found, mut leaps) =
+            (None, if count > 256 && self.problem.unknowns[self.index].kind == Kind::Cusp { 5 } else { 0 });
         while low < high {
             let corner = self.corner(position, theta);
             theta = corner.climb.theta.clone();
             let rises = corner.slopes[1] > 0.0;
+            // Over many rows the corners blur into a curve, on which a step of Fisher scoring lands close.
+            let likelihood = self.problem.likelihood;
+            let target = theta[self.index]
+                + likelihood.unit(&theta, self.index) * corner.slopes[1] / likelihood.weight();
             if rises {
                 low = position + 1;
             } else {
@@ -74,11 +87,35 @@ impl Search<'_> {
                 position.saturating_sub(stride).max(middle)
             };
             stride *= 2;
+            if leaps > 0 && low < high {
+                (position, stride, leaps) =
+                    (self.kinks.partition_point(|&kink| kink < target).clamp(low, high - 1), 1, leaps - 1);
+            }
         }
         match found {
-            Some(corner) if corner.slopes[0] >= 0.0 => self.settle(high, corner),
-            _ => self.within(high, theta),
+            Some(corner) if corner.slopes[0] >= 0.0 => self.best_near(high, self.settle(high, corner)),
+            _ => self.best_near(high, self.within(high, theta)),
         }
+    }
+
+    /// Tries the neighbouring corners of a jagged profile. Among very many rows they differ by too little to
+    /// matter.
+    fn best_near(&self, position: usize, best: Climb) -> Climb {
+        if !self.problem.unknowns[self.index].is_jagged || self.kinks.len() > 1 << 13 {
+            return best;
+        }
+        let start = best.theta.clone();
+        let near = &self.kinks[position.saturating_sub(64)..self.kinks.len().min(position + 64)];
+        let at = |&kink: &f64| {
+            let mut theta = start.clone();
+            theta[self.index] = kink;
+            climb(&self.problem.confined(self.index, [kink; 2]), theta, self.options)
+        };
+        let beats = |other: &Climb, best: &Climb| {
+            other.halt == Halt::Maximum
+                && other.value() > best.value() + 1e3 * self.problem.noise(best.value())
+        };
+        near.iter().map(at).fold(best, |best, other| if beats(&other, &best) { other } else { best })
     }
 
     /// Takes the corner, or the midpoint of a flat stretch of a Laplace likelihood that it ends.
@@ -99,11 +136,15 @@ impl Search<'_> {
         climb(&self.problem.confined(self.index, [theta[self.index]; 2]), theta, self.options)
     }
 
+    fn beside(&self, kink: f64) -> [f64; 2] {
+        [kink.next_down().min(kink - self.margin), kink.next_up().max(kink + self.margin)]
+    }
+
     /// The ends of the smooth piece before corner `piece`, just inside the corners.
     fn ends(&self, piece: usize) -> [f64; 2] {
         let bounds = self.problem.unknowns[self.index].bounds;
-        let low = piece.checked_sub(1).map_or(bounds[0], |before| self.kinks[before].next_up());
-        [low, self.kinks.get(piece).map_or(bounds[1], |kink| kink.next_down()).max(low)]
+        let low = piece.checked_sub(1).map_or(bounds[0], |before| self.beside(self.kinks[before])[1]);
+        [low, self.kinks.get(piece).map_or(bounds[1], |&kink| self.beside(kink)[0]).max(low)]
     }
 
     fn within(&self, piece: usize, mut theta: Theta) -> Climb {
@@ -116,28 +157,29 @@ impl Search<'_> {
         let (kink, came_from) = (self.kinks[position], theta[self.index]);
         theta[self.index] = kink;
         let climb = climb(&self.problem.confined(self.index, [kink; 2]), theta, self.options);
-        let slopes = [(kink.next_down(), 1.0), (kink.next_up(), -1.0)].map(|(at, towards_corner)| {
-            let mut theta = climb.theta.clone();
-            theta[self.index] = at;
-            let side = Climb::at(self.problem, theta, Halt::Stalled);
-            let slope = side.taylor.gradient[self.index];
-            if !climb.value().is_finite() {
-                came_from - kink
-            } else if !(side.value()
-                > climb.value()
-                    - 1e-3 * self.problem.likelihood.weight().min(1.0)
-                    - 4.0
-                        * slope.abs()
-                        * side.charts[self.index].map_or(0.0, |chart| chart.distance(kink).abs()))
-            {
-                // The objective steps down on this side.
-                towards_corner
-            } else if slope.abs() < 1e-13 * self.problem.likelihood.weight() {
-                0.0
-            } else {
-                slope
-            }
-        });
+        let slopes =
+            [(self.beside(kink)[0], 1.0), (self.beside(kink)[1], -1.0)].map(|(at, towards_corner)| {
+                let mut theta = climb.theta.clone();
+                theta[self.index] = at;
+                let side = Climb::at(self.problem, theta, Halt::Stalled);
+                let slope = side.taylor.gradient[self.index];
+                if !climb.value().is_finite() {
+                    came_from - kink
+                } else if !(side.value()
+                    > climb.value()
+                        - 1e-3 * self.problem.likelihood.weight().min(1.0)
+                        - 4.0
+                            * slope.abs()
+                            * side.charts[self.index].map_or(0.0, |chart| chart.distance(kink).abs()))
+                {
+                    // The objective steps down on this side.
+                    towards_corner
+                } else if slope.abs() < 1e-13 * self.problem.likelihood.weight() {
+                    0.0
+                } else {
+                    slope
+                }
+            });
         Corner { climb, slopes }
     }
 }

@@ -18,5 +18,5 @@ pub use newton::{Climb, Halt};
 pub use problem::{Problem, Unknown};
 pub use profile::profile_interval;
 pub use regularize::{regularized, rough_estimate};
-pub use search::ascend;
+pub use search::attempt;
 pub use starts::{family_starts, repaired};

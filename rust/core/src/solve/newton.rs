@@ -118,6 +118,14 @@ impl Climb {
         (theta, reach)
     }
 
+    fn steepest_curvature(&self) -> f64 {
+        let size = self.theta.len();
+        (0..size)
+            .filter(|&i| self.charts[i].is_some())
+            .map(|i| self.taylor.hessian[i * size + i].abs())
+            .fold(0.0, f64::max)
+    }
+
     fn predicted_gain(&self, u: &[f64], reach: f64) -> f64 {
         let moving = || (0..u.len()).filter(|&i| u[i] != 0.0);
         let bend = |i: usize| moving().map(|j| self.taylor.hessian[i * u.len() + j] * u[j]).sum::<f64>();
@@ -143,9 +151,15 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         let Step { u, curvature } = climb.propose(problem, radius);
         let (gain, noise, length) =
             (climb.predicted_gain(&u, 1.0), problem.noise(climb.value()), longest(&u).1);
+        // Rounding a row or a parameter moves each term by its slope, which is large in a very narrow family.
+        let noise = noise + 4e-16 * (climb.steepest_curvature() * problem.likelihood.weight()).sqrt();
+        // On a curved ridge the least curvature vanishes only as the climb arrives, so a weak one needs a
+        // closer look.
+        let is_weak =
+            curvature.is_some_and(|curvature| curvature < 1e-3 * problem.likelihood.weight().min(1.0));
         let (theta, reach) = climb.along(problem, &u, 1.0);
-        let is_close = length < FINAL_STEP && gain < 1e-9 * problem.likelihood.weight()
-            || gain <= noise && length < 1e-3 && flat_steps > 0;
+        let is_close = length < FINAL_STEP && !is_weak && gain < 1e-9 * problem.likelihood.weight()
+            || gain <= noise && length < if is_weak { 1e-5 } else { 1e-3 } && flat_steps > 0;
         if let Some(curvature) = curvature
             && (is_close || options.tol.is_some_and(|tol| gain < tol && length < 0.1))
         {

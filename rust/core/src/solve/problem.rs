@@ -14,6 +14,8 @@ pub struct Unknown {
     pub prior: Option<Arc<Prior>>,
     /// The sorted points at which the objective has a corner in this parameter.
     pub kinks: Option<Arc<Vec<f64>>>,
+    /// Whether neighbouring corners can each be a local maximum, as they can under truncation.
+    pub is_jagged: bool,
 }
 
 impl Unknown {
@@ -39,21 +41,24 @@ impl Unknown {
         let unknowns = params.map(|((param, slot), known)| {
             let (kind, prior) = (param.kind, slot.prior().cloned());
             if let Some(value) = known {
-                return Self { kind, bounds: [value; 2], prior, kinks: None };
+                return Self { kind, bounds: [value; 2], prior, kinks: None, is_jagged: false };
             }
             // A row that has no weight in a mixture's component does not bind it.
-            let reach = |column: &Column| match &sample.weights {
+            let reach = |column: &Column| match sample
+                .weights
+                .as_ref()
+                .filter(|weights| Extent::of(weights, false).min == 0.0)
+            {
                 None if observed.upper.is_none() => sample.extent,
                 None => Extent::of(column, false),
-                Some(weights) => Extent::of_slice(
-                    &column
+                Some(weights) => {
+                    let held = column
                         .to_vec()
                         .into_iter()
                         .zip(weights.to_vec())
-                        .filter_map(|(x, w)| (w > 0.0).then_some(x))
-                        .collect::<Vec<_>>(),
-                    false,
-                ),
+                        .filter_map(|(x, weight)| (weight > 0.0).then_some(x));
+                    Extent::of_slice(&held.collect::<Vec<_>>(), false)
+                }
             };
             let [mut low, mut high] = kind.domain().ends;
             match kind {
@@ -82,9 +87,16 @@ impl Unknown {
                 ));
             }
             kinks.retain(|&x| bounds[0] < x && x < bounds[1]);
+            kinks.dedup();
             kinks.sort_unstable_by(f64::total_cmp);
             kinks.dedup();
-            Self { kind, bounds, prior, kinks: (!kinks.is_empty()).then(|| Arc::new(kinks)) }
+            Self {
+                is_jagged: kind == Kind::Cusp && model.window.is_some(),
+                kind,
+                bounds,
+                prior,
+                kinks: (!kinks.is_empty()).then(|| Arc::new(kinks)),
+            }
         });
         unknowns.collect()
     }
@@ -100,7 +112,8 @@ impl Unknown {
                 shared.bounds = [shared.bounds[0].max(own.bounds[0]), shared.bounds[1].min(own.bounds[1])];
             }
         }
-        let held = |at| Self { kind: Kind::Location, bounds: [at; 2], prior: None, kinks: None };
+        let held =
+            |at| Self { kind: Kind::Location, bounds: [at; 2], prior: None, kinks: None, is_jagged: false };
         merged.into_iter().zip(start).map(|(unknown, &at)| unknown.unwrap_or_else(|| held(at))).collect()
     }
 }

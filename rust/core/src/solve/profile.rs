@@ -1,16 +1,30 @@
 //! Profile-likelihood intervals for one parameter.
 
+use super::fit::LARGE;
 use super::search::best_of;
+use super::starts::{family_starts, widened};
 use super::{Options, Problem, repaired};
 use crate::family::{Kind, Starts, Theta};
+use crate::objective::Sample;
 
 /// The values of parameter `index` at which the objective, maximised over the others, has fallen by `drop`.
 /// Where it never falls that far, the end of the parameter's range.
-pub fn profile_interval(problem: &Problem, best: &[f64], index: usize, stderr: f64, drop: f64) -> [f64; 2] {
-    [0, 1].map(|side| profile_end(problem, best, index, stderr, drop, side))
+pub fn profile_interval(sample: &Sample, best: &[f64], index: usize, stderr: f64, drop: f64) -> [f64; 2] {
+    let problem = Problem::of_sample(sample);
+    // Under a prior the other parameters can have a second mode, which takes over away from the estimate.
+    let mut starts = Starts::near(best).or(best);
+    if sample.model.has_priors() && (sample.summary.is_some() || sample.len() <= LARGE) {
+        let glance = sample.glance();
+        let others =
+            widened(family_starts(&sample.model, &glance, &sample.model.known()), sample, &glance, &problem);
+        starts = others.list.iter().take(others.always).fold(starts, |starts, start| starts.and(start));
+    }
+    [0, 1].map(|side| profile_end(&problem, &starts, index, stderr, drop, side))
 }
 
-fn profile_end(problem: &Problem, best: &[f64], index: usize, stderr: f64, drop: f64, side: usize) -> f64 {
+/// The first of `starts` is the estimate.
+fn profile_end(problem: &Problem, starts: &Starts, index: usize, stderr: f64, drop: f64, side: usize) -> f64 {
+    let best = &starts.list[0][..];
     let (unknown, peak) = (&problem.unknowns[index], problem.value(best));
     let turn = [best[index] - std::f64::consts::PI, best[index] + std::f64::consts::PI];
     let bound = if unknown.kind == Kind::Angle { unknown.clamp(turn[side]) } else { unknown.bounds[side] };
@@ -19,7 +33,8 @@ fn profile_end(problem: &Problem, best: &[f64], index: usize, stderr: f64, drop:
     }
     // The root of the fall is nearly linear in the parameter, and zero at the end sought.
     let excess = |at: f64, near: &[f64]| {
-        let starts = Starts::near(near).or(best);
+        let mut starts = starts.clone();
+        starts.list[0] = near.into();
         let climb = best_of(&problem.confined(index, [at; 2]), &starts, &Options::default());
         let fall = peak - climb.value();
         (if fall.is_nan() { f64::INFINITY } else { fall.max(0.0).sqrt() - drop.sqrt() }, climb.theta)
@@ -33,7 +48,7 @@ fn profile_end(problem: &Problem, best: &[f64], index: usize, stderr: f64, drop:
     let mut inside = (best[index], -drop.sqrt(), Theta::from(best));
     let mut outside = loop {
         let at = if u.abs() < chart.distance(bound).abs() { chart.advance(u) } else { bound };
-        if !unknown.kind.domain().contains(at) || u.abs() > 1e15 {
+        if !unknown.kind.domain().contains(at) || u.abs() > 1e9 {
             return bound;
         }
         let (value, theta) = excess(at, &inside.2);

@@ -6,7 +6,7 @@ use super::{Climb, Halt, Options, Problem, Unknown, direct};
 use crate::family::{Kind, Starts, Theta};
 
 /// Climbs from one start. If that runs towards an edge that is still a distribution, it goes all the way.
-pub fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
+fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
     let mut last = climb(problem, start.clone(), options);
     let on = |kinds: &[Kind], value| {
         problem
@@ -38,15 +38,20 @@ pub fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
     {
         last.halt = runaway;
     }
-    if matches!(last.halt, Halt::Stalled | Halt::Ridge) && problem.is_numerical() {
-        direct::finish(problem, last, options)
-    } else {
-        last
+    if problem.is_numerical() {
+        last = if matches!(last.halt, Halt::Stalled | Halt::Ridge) {
+            direct::finish(problem, last, options)
+        } else {
+            last
+        };
+        last.halt = direct::adrift(problem, &start, &last).unwrap_or(last.halt);
     }
+    last
 }
 
 /// A runaway that only rounding has ended: a spike as narrow as its location's resolution, or a shape so
-/// large that it no longer has any effect.
+/// large that it no longer has any effect. An index of −1 is one too, since the likelihood is unbounded past
+/// it.
 fn stopped_by_rounding(problem: &Problem, theta: &[f64]) -> Option<Halt> {
     let free = || problem.unknowns.iter().enumerate().filter(|(_, unknown)| unknown.is_free());
     let is_unresolved = |(index, unknown): (usize, &Unknown)| {
@@ -59,7 +64,9 @@ fn stopped_by_rounding(problem: &Problem, theta: &[f64]) -> Option<Halt> {
     let endless = free().find(|&(index, unknown)| {
         unknown.kind == Kind::Shape && unknown.prior.is_none() && theta[index] > 1e15
     });
+    let abrupt = free().find(|&(index, unknown)| unknown.kind == Kind::TailIndex && theta[index] == -1.0);
     spike
+        .or(abrupt)
         .map(|(index, _)| Halt::Runaway { index, grows: false })
         .or(endless.map(|(index, _)| Halt::Runaway { index, grows: true }))
 }
@@ -120,16 +127,50 @@ fn rank(problem: &Problem, climb: &Climb) -> u8 {
     }
 }
 
+/// Climbs in the other parameters, with some held at the given values.
+pub fn settled(problem: &Problem, start: &[f64], held: impl IntoIterator<Item = (usize, f64)>) -> Theta {
+    let mut confined = problem.clone();
+    held.into_iter()
+        .for_each(|(index, at)| confined = confined.confined(index, [problem.unknowns[index].clamp(at); 2]));
+    attempt(&confined, start, &Options::default()).theta
+}
+
+/// `ascend` from a start that may first need repair.
+pub fn attempt(problem: &Problem, start: &[f64], options: &Options) -> Climb {
+    let climb = ascend(problem, repaired(problem, start, false), options);
+    if climb.halt == Halt::Infeasible {
+        ascend(problem, repaired(problem, start, true), options)
+    } else {
+        climb
+    }
+}
+
+/// Starts along the profile of the parameter that governs the tails. A regular maximum can lie in a narrow
+/// valley between a spike and an edge.
+fn along_tails<'p>(problem: &'p Problem, start: &'p [f64]) -> impl Iterator<Item = Theta> + 'p {
+    problem.unknowns.iter().enumerate().filter(|(_, unknown)| unknown.is_free()).flat_map(
+        move |(index, unknown)| {
+            let values: &[f64] = match unknown.kind {
+                Kind::TailIndex => &[0.0, -0.3, 0.3, -0.6, 0.8, -0.8, 1.5],
+                Kind::Limit => &[10.0, 2.0, 0.5],
+                _ => &[],
+            };
+            values.iter().map(move |&at| settled(problem, start, [(index, at)]))
+        },
+    )
+}
+
 pub fn best_of(problem: &Problem, starts: &Starts, options: &Options) -> Climb {
     let mut best: Option<(u8, Climb)> = None;
-    for (tried, start) in starts.list.iter().enumerate() {
+    let mut candidates = starts.list.iter().cloned().chain(
+        along_tails(problem, &starts.list[0]).take(if starts.list.len() > 1 { usize::MAX } else { 0 }),
+    );
+    for tried in 0.. {
         if tried >= starts.always && best.as_ref().is_some_and(|best| best.0 == 5) {
             break;
         }
-        let mut climb = ascend(problem, repaired(problem, start, false), options);
-        if climb.halt == Halt::Infeasible {
-            climb = ascend(problem, repaired(problem, start, true), options);
-        }
+        let Some(start) = candidates.next() else { break };
+        let climb = attempt(problem, &start, options);
         let rank = rank(problem, &climb);
         let beats = |(other_rank, other): &(u8, Climb)| {
             rank > *other_rank

@@ -1,6 +1,7 @@
 //! Where searches begin, so that users never have to say.
 
 use super::Problem;
+use super::search::settled;
 use crate::family::{Glance, Kind, Starts, Theta};
 use crate::objective::{Model, Sample, Slot};
 use crate::parallel;
@@ -24,13 +25,15 @@ pub fn widened(mut starts: Starts, sample: &Sample, glance: &Glance, problem: &P
     };
     // A prior that disagrees with the data can hold a second mode.
     let priors = || model.slots.iter().enumerate().filter_map(|(index, slot)| Some((index, slot.prior()?)));
-    for turn in 0..priors().map(|(_, prior)| prior.anchors.len()).max().unwrap_or(0) {
+    let mut from_anchors = |held: &[(usize, f64)]| {
         let mut known = model.known();
-        priors().for_each(|(index, prior)| {
-            known[index] =
-                prior.anchors.get(turn).or(prior.anchors.last()).map(|&at| problem.unknowns[index].clamp(at))
-        });
-        add(family_starts(model, glance, &known).list.swap_remove(0));
+        held.iter().for_each(|&(index, at)| known[index] = Some(problem.unknowns[index].clamp(at)));
+        let start = family_starts(model, glance, &known).list.swap_remove(0);
+        add(if known.contains(&None) { settled(problem, &start, held.iter().copied()) } else { start });
+    };
+    priors().for_each(|(index, prior)| prior.anchors.iter().for_each(|&at| from_anchors(&[(index, at)])));
+    if priors().count() > 1 {
+        from_anchors(&priors().map(|(index, prior)| (index, prior.anchors[0])).collect::<Vec<_>>());
     }
     // With the scale free, the location has one mode unless the tails are heavier than Cauchy's.
     let is_constrained = |kind: Kind, slot: &Slot| match slot {

@@ -57,6 +57,9 @@ pub fn beta_fraction<T: Real>(lower: &BetaSide<T>, upper: &BetaSide<T>) -> (T, M
                 if !pending.any() {
                     break;
                 }
+                if m as usize % 4096 == 0 {
+                    crate::parallel::poll();
+                }
             }
             (fraction.except(pending, f64::NAN), flip)
         },

@@ -39,6 +39,9 @@ impl Patterns {
         let d = columns.len();
         let [mut covariance, mut centred, mut pull, mut shift] = [const { Vec::new() }; 4];
         for (missing, rows) in &self.0 {
+            if missing.len() > 8 {
+                crate::parallel::poll();
+            }
             covariance.clear();
             covariance
                 .extend(missing.iter().flat_map(|&i| missing.iter().map(move |&j| precision[i * d + j])));

@@ -1,5 +1,6 @@
 //! Multivariate normal factors. In θ each has its mean, and then its covariance or that matrix's diagonal.
 
+mod collapse;
 mod kernels;
 mod missing;
 mod update;
@@ -11,7 +12,6 @@ use crate::data::{Column, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Support};
 use crate::linalg::{cholesky, invert_factor, times_transpose};
-use crate::random::spread_rows;
 use crate::simd::slices::weighted_sum;
 use crate::simd::{Lanes, with_lanes};
 use crate::special::HALF_LN_TAU;
@@ -191,26 +191,6 @@ impl Gaussians {
         });
     }
 
-    /// Whether a member is nearly flat, or lies within another and is far narrower in some direction.
-    fn is_sliver(&self, member: &Member<Gaussian>, theta: &[f64]) -> bool {
-        let (d, own) = (self.d(), self.cov(member, theta));
-        let is_positive = |mut matrix: Vec<f64>, least| {
-            if self.is_full() {
-                cholesky(&mut matrix, d, least)
-            } else {
-                matrix.iter().all(|&variance| variance > 0.0)
-            }
-        };
-        let hides_it = |other: &Member<Gaussian>| {
-            let (wide, gap) =
-                (self.cov(other, theta), |i: usize| theta[member.offset + i] - theta[other.offset + i]);
-            let is_within = (0..d).all(|i| gap(i).powi(2) < 16.0 * wide[self.diagonal(i)]);
-            is_within
-                && !is_positive(own.iter().zip(wide).map(|(own, wide)| own - 5e-3 * wide).collect(), 0.0)
-        };
-        !is_positive(own.to_vec(), 2e-3) || self.members.iter().any(hides_it)
-    }
-
     /// The weighted mean and variance of the cells of a column that are there.
     fn column_moments(rows: &Rows, column: usize, weights: Option<&Column>) -> (f64, f64) {
         let (x, extent) = (&rows.columns[column], rows.extent(column));
@@ -223,18 +203,6 @@ impl Gaussians {
             Summary::empty(Statistic::Squares, &extent).with_column(x, present.as_ref().or(weights));
         (summary.centre, summary.spread()[0].powi(2))
     }
-}
-
-/// The variance that rounding hides, step² / 12, in a column whose ties could fill half of one of k
-/// components.
-fn rounding_variance(column: &Column, k: usize) -> f64 {
-    let mut values = column.take(&spread_rows(column.len, 4096)).to_vec();
-    values.retain(|value| !value.is_nan());
-    values.sort_unstable_by(f64::total_cmp);
-    let most_tied = values.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
-    let step = values.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0).reduce(f64::min);
-    step.filter(|_| k > 1 && most_tied > 2 && 2 * k * most_tied >= values.len())
-        .map_or(0.0, |step| step * step / 12.0)
 }
 
 impl Group for Gaussians {
@@ -432,46 +400,11 @@ impl Group for Gaussians {
         }
     }
 
-    /// Too few rows to span the columns, or only a few more that happen to line up.
     fn is_thin(&self, theta: &[f64], held: &[Held]) -> bool {
-        let span = if self.is_full() { self.d() as f64 + 1.0 } else { 2.0 };
-        self.members.iter().filter(|member| matches!(member.model.cov, Slot::Free(None))).any(|member| {
-            let Held { rows, distinct } = held[member.component];
-            if self.tied_cov {
-                rows < 2.5
-            } else {
-                distinct < span + 0.5 || distinct < 4.0 * span && self.is_sliver(member, theta)
-            }
-        })
+        self.has_thin_member(theta, held)
     }
 
     fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group> {
-        let typical_variance = |&column: &usize| {
-            let variance = |weights| {
-                Some(Self::column_moments(rows, column, weights).1).filter(|variance| variance.is_normal())
-            };
-            let mut within: Vec<f64> =
-                clusters.iter().filter_map(|cluster| variance(Some(cluster))).collect();
-            within.sort_by(f64::total_cmp);
-            within
-                .get(within.len().saturating_sub(1) / 2)
-                .copied()
-                .or_else(|| variance(rows.weights.as_ref()))
-        };
-        let variances: Vec<Option<f64>> = self.columns.iter().map(typical_variance).collect();
-        let share = rows.weight / if self.tied_cov { 1.0 } else { self.members.len() as f64 };
-        let floors: Vec<f64> = self
-            .columns
-            .iter()
-            .map(|&column| share * rounding_variance(&rows.columns[column], self.members.len()))
-            .collect();
-        let prior = Arc::new(CovariancePrior::weak(&variances, &floors, self.structure));
-        let mut group = self.clone();
-        group
-            .members
-            .iter_mut()
-            .filter(|member| matches!(member.model.cov, Slot::Free(None)))
-            .for_each(|member| member.model.cov = Slot::Free(Some(prior.clone())));
-        Arc::new(group)
+        Arc::new(self.with_weak_priors(rows, clusters))
     }
 }

@@ -210,6 +210,10 @@ impl Gaussians {
             cov.chunks_exact_mut(per_column)
                 .zip(&weights)
                 .for_each(|(row, weight)| row.iter_mut().for_each(|entry| *entry /= weight));
+            // A column that none of a component's rows has leaves its variance as it is.
+            (0..d)
+                .filter(|&i| weights[i] == 0.0)
+                .for_each(|i| cov[self.diagonal(i)] = self.cov(&set[0], theta)[self.diagonal(i)]);
             if let Some(prior) = set[0].model.cov.prior() {
                 prior.pinned.iter().for_each(|&i| cov[self.diagonal(i)] = prior.scatter[self.diagonal(i)]);
             }

@@ -1,0 +1,86 @@
+//! Recognises Gaussian components that rest on chance, and builds the priors that keep them from collapsing.
+
+use super::{CovariancePrior, Gaussian, Gaussians};
+use crate::data::Column;
+use crate::linalg::cholesky;
+use crate::mixture::Rows;
+use crate::mixture::group::{Held, Member, SLIVER, Slot};
+use crate::random::spread_rows;
+use std::sync::Arc;
+
+impl Gaussians {
+    /// Too few rows to span the columns, or only a few more that happen to line up.
+    pub(super) fn has_thin_member(&self, theta: &[f64], held: &[Held]) -> bool {
+        let span = if self.is_full() { self.d() as f64 + 1.0 } else { 2.0 };
+        self.members.iter().filter(|member| matches!(member.model.cov, Slot::Free(None))).any(|member| {
+            let Held { rows, distinct } = held[member.component];
+            if self.tied_cov {
+                rows < 2.5
+            } else {
+                distinct < span + 0.5 || distinct < 4.0 * span && self.is_sliver(member, theta)
+            }
+        })
+    }
+
+    /// Whether a member is nearly flat, or lies within another and is far narrower in some direction.
+    fn is_sliver(&self, member: &Member<Gaussian>, theta: &[f64]) -> bool {
+        let (d, own) = (self.d(), self.cov(member, theta));
+        let is_positive = |mut matrix: Vec<f64>, least| {
+            if self.is_full() {
+                cholesky(&mut matrix, d, least)
+            } else {
+                matrix.iter().all(|&variance| variance > 0.0)
+            }
+        };
+        let hides_it = |other: &Member<Gaussian>| {
+            let (wide, gap) =
+                (self.cov(other, theta), |i: usize| theta[member.offset + i] - theta[other.offset + i]);
+            let is_within = (0..d).all(|i| gap(i).powi(2) < 16.0 * wide[self.diagonal(i)]);
+            is_within
+                && !is_positive(own.iter().zip(wide).map(|(own, wide)| own - SLIVER * wide).collect(), 0.0)
+        };
+        !is_positive(own.to_vec(), 2e-3) || self.members.iter().any(hides_it)
+    }
+
+    pub(super) fn with_weak_priors(&self, rows: &Rows, clusters: &[Column]) -> Self {
+        let typical_variance = |&column: &usize| {
+            let variance = |weights| {
+                Some(Self::column_moments(rows, column, weights).1).filter(|variance| variance.is_normal())
+            };
+            let mut within: Vec<f64> =
+                clusters.iter().filter_map(|cluster| variance(Some(cluster))).collect();
+            within.sort_by(f64::total_cmp);
+            within
+                .get(within.len().saturating_sub(1) / 2)
+                .copied()
+                .or_else(|| variance(rows.weights.as_ref()))
+        };
+        let variances: Vec<Option<f64>> = self.columns.iter().map(typical_variance).collect();
+        let share = rows.weight / if self.tied_cov { 1.0 } else { self.members.len() as f64 };
+        let floors: Vec<f64> = self
+            .columns
+            .iter()
+            .map(|&column| share * rounding_variance(&rows.columns[column], self.members.len()))
+            .collect();
+        let prior = Arc::new(CovariancePrior::weak(&variances, &floors, self.structure));
+        let mut group = self.clone();
+        group
+            .members
+            .iter_mut()
+            .filter(|member| matches!(member.model.cov, Slot::Free(None)))
+            .for_each(|member| member.model.cov = Slot::Free(Some(prior.clone())));
+        group
+    }
+}
+
+/// The variance that rounding hides, step² / 12, in a column whose ties could fill half of one of k
+/// components.
+fn rounding_variance(column: &Column, k: usize) -> f64 {
+    let mut values = column.take(&spread_rows(column.len, 4096)).to_vec();
+    values.retain(|value| !value.is_nan());
+    values.sort_unstable_by(f64::total_cmp);
+    let most_tied = values.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
+    let step = values.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0).reduce(f64::min);
+    step.filter(|_| k > 1 && most_tied > 2 && 2 * k * most_tied >= values.len())
+        .map_or(0.0, |step| step * step / 12.0)
+}
