@@ -51,6 +51,12 @@ def test_truncated_laplace_takes_the_best_corner(seed):
     assert lk.fit(lk.Truncated(lk.Laplace(), low=0, high=1), x).loglik >= max(map(profile, x)) - 1e-6
 
 
+def test_a_sharp_prior_holds_a_laplace_location_between_rows():
+    model = lk.Laplace(loc=lk.StudentT(3, 8, 0.01))
+    fit = lk.fit(model, X[:4])
+    assert fit.params == pytest.approx({"loc": 8, "scale": np.mean(8 - X[:4])}, abs=1e-3)
+
+
 def test_automatic_axis_holds_the_mass_far_from_a_narrow_prior():
     def moment(power):
         def integrand(mu):

@@ -51,10 +51,8 @@ fn with_better_ends(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec
         {
             let mut trial = base.clone();
             entries.iter().for_each(|&entry| trial[entry] = points[rank]);
-            if let value = value(&trial)
-                && value > highest
-                && value.is_finite()
-            {
+            let value = value(&trial);
+            if value > highest && value.is_finite() {
                 (best, highest) = (trial, value);
             }
         }

@@ -47,14 +47,19 @@ impl Search<'_> {
         let piece = self.kinks.partition_point(|&kink| kink < start[self.index]);
         let mut position = piece.min(count - 1);
         let mut theta = start.clone();
-        // A prior's corner may be far from the maximum, which the smooth piece around the start then holds.
-        if self.kinks[position] != start[self.index] && self.problem.unknowns[self.index].kind != Kind::Cusp {
+        // Only a prior can make a maximum between the corners of a Laplace likelihood.
+        let unknown = &self.problem.unknowns[self.index];
+        if self.kinks[position] != start[self.index]
+            && (unknown.kind != Kind::Cusp || unknown.prior.is_some())
+        {
             let (inside, ends) = (self.within(piece, start), self.ends(piece));
             match inside.halt {
                 Halt::Maximum | Halt::Stopped if piece > 0 && inside.theta[self.index] == ends[0] => {
                     position = piece - 1
                 }
                 Halt::Maximum | Halt::Stopped if piece < count && inside.theta[self.index] == ends[1] => {}
+                Halt::Maximum
+                    if unknown.kind == Kind::Cusp && unknown.bounds.contains(&inside.theta[self.index]) => {}
                 Halt::Ridge => {}
                 _ => return inside,
             }

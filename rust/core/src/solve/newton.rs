@@ -146,7 +146,7 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         return climb;
     }
     let mut travelled: Theta = smallvec![0.0; climb.theta.len()];
-    let (mut radius, mut flat_steps, mut rejections) = (1.0, 0, 0);
+    let (mut radius, mut last_length, mut flat_steps, mut rejections) = (1.0, 0.0, 0, 0);
     let (halt, is_suspect) = loop {
         let Step { u, curvature } = climb.propose(problem, radius);
         let (gain, noise, length) =
@@ -159,7 +159,9 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
             curvature.is_some_and(|curvature| curvature < 1e-3 * problem.likelihood.weight().min(1.0));
         let (theta, reach) = climb.along(problem, &u, 1.0);
         let is_close = length < FINAL_STEP && !is_weak && gain < 1e-9 * problem.likelihood.weight()
-            || gain <= noise && length < if is_weak { 1e-5 } else { 1e-3 } && flat_steps > 0;
+            || gain <= noise
+                && if is_weak { length.max(last_length) < 1e-5 } else { length < 1e-3 }
+                && flat_steps > 0;
         if let Some(curvature) = curvature
             && (is_close || options.tol.is_some_and(|tol| gain < tol && length < 0.1))
         {
@@ -175,8 +177,15 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         flat_steps = if gain <= noise { flat_steps + 1 } else { 0 };
         match options.max_iter {
             Some(limit) if climb.iterations() >= limit => break (Halt::Stopped, false),
-            _ if flat_steps > 3 => break (if radius < 1e-3 { Halt::Stalled } else { Halt::Ridge }, true),
-            _ if climb.iterations() >= DEFAULT_ITERATIONS || rejections > 60 => break (Halt::Stalled, true),
+            _ if flat_steps > 4 || climb.iterations() >= DEFAULT_ITERATIONS || rejections > 60 => {
+                // A climb that meets a corner or a wall still has a slope, and one that wanders on a ridge has none.
+                let is_level =
+                    (is_weak || curvature.is_none()) && gain < 1e-4 * length * problem.likelihood.weight();
+                break (
+                    if is_level || flat_steps > 4 && radius >= 1e-3 { Halt::Ridge } else { Halt::Stalled },
+                    true,
+                );
+            }
             _ => crate::parallel::poll(),
         }
 
@@ -213,7 +222,7 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         }
         travelled.iter_mut().zip(&u).for_each(|(sum, u)| *sum += reach * u);
         climb.trace.push(next.value());
-        (climb, rejections) = (Climb { trace: climb.trace, ..next }, 0);
+        (climb, last_length, rejections) = (Climb { trace: climb.trace, ..next }, reach * length, 0);
     };
     let (index, distance) = longest(&travelled);
     let grows = climb
