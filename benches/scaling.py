@@ -1,5 +1,6 @@
 """Import time, memory, and how time grows with rows and falls with threads."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ def measured(code: str) -> float:
 
 def rows() -> Iterator[tuple[str, str, str]]:
     yield "Measure", "Result", "Target"
+    # An installed wheel has its bytecode; a checkout may not.
+    compileall.compile_dir(lk.__path__[0], quiet=1)
     times = np.min(
         [[measured(IMPORT.format(name)) for name in ("likeliest", "numpy")] for _ in range(15)], axis=0
     )

@@ -40,7 +40,7 @@ def shapes() -> Iterator[tuple[str, ...]]:
     for d in (1, 2, 4, 5, 8, 17, 32, 64, 128, 256):
         cells = []
         for k in counts:
-            rows, times = max(4 * k * d, min(10**6, 10**8 // (k * d * d))), []
+            rows, times = max(2 * k * d, 20000, min(10**6, 10**8 // (k * d * d))), []
             x, centres = clusters(rows, d, k)
             for structure in ("full", "diag"):
                 model, start = model_and_start(centres, structure)

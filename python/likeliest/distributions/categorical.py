@@ -175,7 +175,7 @@ class Categorical(Leaf, RowModel, Univariate):
     def _lattice(self, low: Any, high: Any, ndim: int) -> Array:
         return self._numbers()[0].reshape(-1, *[1] * ndim)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return self._as_array()[np.asarray(rng.choice(len(self._labels), shape, p=self.params["probs"])), ...]
 
     def _location(self) -> float:

@@ -51,9 +51,8 @@ class Composition(Vector):
 
     def _sums_up(self, totals: Array, gaps: Array) -> Array:
         left = self._total() - totals
-        return np.where(
-            gaps > 0, left >= 0 if "n" in self._slots else left > 0, np.abs(left) <= SUM_TOLERANCE
-        )
+        has_room = left >= 0 if "n" in self._slots else left > 0
+        return np.asarray(np.where(gaps > 0, has_room, np.abs(left) <= SUM_TOLERANCE))
 
     def _imputed(self, x: Array) -> Array:
         shares = np.isnan(x) * self.mean()
@@ -120,7 +119,7 @@ class Dirichlet(Composition):
     def _check_candidates(self, name: str, values: Array, argument: str) -> None:
         require((values > 0) & (values < np.inf), values, argument, "it must be finite and above 0")
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return rng.dirichlet(self.params["alpha"], shape)
 
     def mean(self) -> Floats:
@@ -200,7 +199,7 @@ class Multinomial(Composition):
     def _check_candidates(self, name: str, values: Array, argument: str) -> None:
         check_simplex(values, argument)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, probs = self.params.values()
         return rng.multinomial(np.asarray(n, np.int64), probs, np.broadcast_shapes(shape, np.shape(n)))
 

@@ -44,7 +44,7 @@ class Binomial(Family):
         n, p = self._trials()
         return np.where(p == 1, n, 0.0), np.where(p == 0, 0.0, n)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, p = self._trials()
         return rng.binomial(n.astype(np.int64), p, self._draws(shape))
 
@@ -105,7 +105,7 @@ class BetaBinomial(Family):
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, self._values[0]
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, a, b = self._values
         return rng.binomial(n.astype(np.int64), rng.beta(a, b, self._draws(shape)))
 
@@ -133,7 +133,7 @@ class Geometric(Family):
     def _ends(self) -> tuple[Any, Any]:
         return 1.0, np.where(self._values[0] == 1, 1.0, np.inf)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return rng.geometric(self._values[0], self._draws(shape))
 
     @formula
@@ -175,7 +175,7 @@ class NegativeBinomial(Family):
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, np.where(self._mean_and_size()[0] == 0, 0.0, np.inf)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, size = self._mean_and_size()
         if np.isfinite(size).any():
             size = np.minimum(size, 1e30)

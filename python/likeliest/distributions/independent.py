@@ -162,7 +162,7 @@ class Independent(RowModel):
         joined = side_by_side(values, [part._event_ndim for part in self._by_column().values()])
         return joined[..., np.argsort(keys)] if all(type(key) is int for key in keys) else joined
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return self._joined([part._sample(shape, rng) for part in self._by_column().values()])
 
     def _location(self) -> float:

@@ -270,7 +270,7 @@ class Mixture(RowModel, Univariate):
             filled_in if shape is None else filled_in.reshape(shape if self._width() == 1 else (*shape, -1))
         )
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         if not self._event_ndim and self._shape:
             choices = rng.choice(len(self.components), self._draws(shape), p=self.weights)
             return np.take_along_axis(

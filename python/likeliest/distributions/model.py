@@ -108,7 +108,7 @@ class Model:
         """The independent parts of one component."""
         yield Factor(self, keys, "")
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         raise NotImplementedError
 
     def _width(self) -> int:

@@ -121,7 +121,7 @@ class MultivariateNormal(Vector):
             check_covariance(values, argument)
             check_structure(values, self.structure, argument)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, cov = self.params.values()
         return mean + rng.standard_normal((*shape, len(mean))) @ np.linalg.cholesky(cov).T
 
@@ -198,7 +198,7 @@ class InverseWishart(Model):
         )
         return self._log_norm() - ((df + d + 1) * np.linalg.slogdet(matrices)[1] + trace) / 2
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         # Bartlett's decomposition of the inverse.
         (df, scale), d = self.params.values(), self._width()
         roots = np.sqrt(rng.chisquare(df - np.arange(d), (*shape, d)))

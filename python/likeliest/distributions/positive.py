@@ -52,7 +52,7 @@ class Gamma(Family):
         shape, scale = self._shape_and_scale()
         return scale * _gamma_quantile(shape, q, upper)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return rng.gamma(*self._shape_and_scale(), self._draws(shape))
 
     @formula
@@ -105,7 +105,7 @@ class InverseGamma(Family):
         shape, scale = self._values
         return scale / _gamma_quantile(shape, q, not upper)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return self._values[1] / rng.standard_gamma(self._values[0], self._draws(shape))
 
     def _tail_orders(self) -> tuple[Any, Any]:
@@ -144,7 +144,7 @@ class LogNormal(Family):
     def _quantile(self, q: Array, upper: bool) -> Any:
         return np.exp(Normal(**self.params)._quantile(q, upper))
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return np.exp(Normal(**self.params)._sample(shape, rng))
 
     @formula
@@ -280,7 +280,7 @@ class Beta(Family):
         # SciPy's inverse goes wrong in the far tails.
         return x if np.isfinite(x).all() and (q > 1e-100).all() else super()._quantile(q, upper)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         a, b = self._values
         return rng.beta(a, b, self._draws(shape))
 

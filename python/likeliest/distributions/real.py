@@ -67,7 +67,7 @@ class Normal(Symmetric):
     def _standard_quantile(self, q: Array) -> Any:
         return special().ndtri(q)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return rng.normal(*self._placement(), self._draws(shape))
 
     @formula
@@ -168,7 +168,7 @@ class StudentT(Symmetric):
         near = np.where(df > 1e15, special().ndtri(q), special().stdtrit(df, q))
         return np.where(far > 1e9 * np.sqrt(df), np.copysign(far, q - 0.5), near)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         df, loc, scale = self._values
         return loc + scale * rng.standard_t(np.minimum(df, 1e30), self._draws(shape))
 
@@ -321,7 +321,7 @@ class VonMises(Family):
     def _ends(self) -> tuple[Any, Any]:
         return self._values[0] - np.pi, self._values[0] + np.pi
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mu, kappa = self._values
         return mu + rng.vonmises(0, kappa, self._draws(shape))
 

@@ -149,7 +149,7 @@ class Univariate(Model):
             return first_true(has_reached, low - 1, high, is_whole=False)
         return first_true(has_reached, low - 1, np.minimum(low + reach, high), is_whole=True)
 
-    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         draws = self.ppf(rng.random(self._draws(shape)) + 2.0**-55)
         return draws.astype(np.int64) if self._is_discrete else draws
 

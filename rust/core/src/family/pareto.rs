@@ -44,6 +44,7 @@ impl Family<2> for Pareto {
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         let scale = known[1].unwrap_or(data.extent.min);
         let mean_log = if data.extent.max == scale { 0.0 } else { data.log_moments().0 - scale.ln() };
-        Starts::near(&[1.0 / mean_log, scale])
+        // The difference of logarithms loses its digits if the rows lie close to the scale.
+        Starts { exact: mean_log > 1e-3 * (1.0 + scale.ln().abs()), ..Starts::near(&[1.0 / mean_log, scale]) }
     }
 }

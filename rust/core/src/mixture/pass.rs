@@ -74,7 +74,8 @@ impl Mixture {
         // Each task has statistics of its own to clear and merge, so it must not be too short.
         (
             block,
-            parallel::span(self.cost(), block).max(if rows.len() >= 32 * block { 4 * block } else { block }),
+            parallel::span(self.cost(), block)
+                .max(block * (rows.len() / (8 * block)).clamp(1, 4 + rows.columns.len() / 4)),
         )
     }
 

@@ -27,6 +27,7 @@ enum Subset<'a> {
     Each,
 }
 
+type Short = SmallVec<[f64; 64]>;
 type Visit<'a> = &'a mut dyn FnMut(&Query, f64, Subset);
 
 /// Lists the rows that pass a test, without branching on it.
@@ -176,7 +177,7 @@ impl Block<'_> {
 
 /// The rows of a query, the first of a short run of whole steps that covers them, and that run. There is one
 /// for counts within a narrow range, and for rows that are all censored at one value.
-fn few_values<'q>(is_discrete: bool, query: &Query<'q>) -> Option<(&'q [f64], f64, SmallVec<[f64; 64]>)> {
+fn few_values<'q>(is_discrete: bool, query: &Query<'q>) -> Option<(&'q [f64], f64, Short)> {
     let (Event::Equal | Event::AtMost | Event::Above, Operand::Rows(x)) = (query.event, query.x) else {
         return None;
     };
@@ -213,7 +214,7 @@ fn expand(
     let Some((x, first, values)) = few_values(is_discrete, query) else {
         return calculus.taylor(query, seeds, weights);
     };
-    let mut totals: SmallVec<[f64; 64]> = smallvec::smallvec![0.0; values.len()];
+    let mut totals: Short = smallvec::smallvec![0.0; values.len()];
     match &mut totals[..] {
         [only] => *only = weights.map_or(x.len() as f64, |weights| weighted_sum(weights, None)),
         totals => x.iter().enumerate().for_each(|(row, x)| {

@@ -3,6 +3,7 @@
 use super::search::best_of;
 use super::starts::{family_starts, widened};
 use super::trust_region::information;
+use super::warm::sharpened;
 use super::{Climb, Halt, Problem, Unknown, direct};
 use crate::data::Extent;
 use crate::error::{Error, Result, show};
@@ -77,15 +78,21 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
             .any(|(slot, param)| param.kind.is_width() && !slot.is_free());
     let has_closed_form = sample.is_plain()
         && !model.has_priors()
-        && model.spec().position(|kind| matches!(kind, Kind::Cusp | Kind::LowerEnd)).is_some();
+        && model
+            .spec()
+            .position(|kind| matches!(kind, Kind::Cusp | Kind::LowerEnd | Kind::Threshold))
+            .is_some();
     if sample.summary.is_none() && sample.len() > LARGE && !is_scanned && !has_closed_form {
         let part = sample.subsample(sample.len() / 128 + 2048);
-        let rough = search(&part, &Problem::of_sample(&part), None, &Options::default());
-        if rough.halt == Halt::Maximum
-            && let climb = best_of(&Problem::of_sample(sample), &Starts::near(&rough.theta), options)
-            && matches!(climb.halt, Halt::Maximum | Halt::Stopped)
-        {
-            return climb;
+        let rough_problem = Problem::of_sample(&part);
+        let rough = search(&part, &rough_problem, None, &Options::default());
+        if rough.halt == Halt::Maximum {
+            let problem = Problem::of_sample(sample);
+            let start = sharpened(&problem, &rough_problem, &rough.theta).unwrap_or(rough.theta);
+            let climb = best_of(&problem, &Starts::near(&start), options);
+            if matches!(climb.halt, Halt::Maximum | Halt::Stopped) {
+                return climb;
+            }
         }
     }
     let starts = family_starts(model, &glance, &model.known());

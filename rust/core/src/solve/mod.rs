@@ -11,6 +11,7 @@ mod regularize;
 mod search;
 mod starts;
 mod trust_region;
+mod warm;
 
 pub use fit::{Estimate, Options, Status, fit};
 pub use grid::grid;

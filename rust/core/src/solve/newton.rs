@@ -8,8 +8,8 @@ use smallvec::{SmallVec, smallvec};
 
 const DEFAULT_ITERATIONS: usize = 300;
 const LARGEST_RADIUS: f64 = 1e12;
-/// A Newton step this short leaves an error of about its square.
-const FINAL_STEP: f64 = 1e-6;
+/// A Newton step this short leaves an error of about its square. The second is for a heavy sample.
+const FINAL_STEPS: [f64; 2] = [1e-6, 2e-5];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Halt {
@@ -145,6 +145,7 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
     if !climb.is_usable() {
         return climb;
     }
+    let final_step = FINAL_STEPS[usize::from(problem.likelihood.weight() > 1e5)];
     let mut travelled: Theta = smallvec![0.0; climb.theta.len()];
     let (mut radius, mut last_length, mut flat_steps, mut rejections) = (1.0, 0.0, 0, 0);
     let (halt, is_suspect) = loop {
@@ -158,7 +159,7 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         let is_weak =
             curvature.is_some_and(|curvature| curvature < 1e-3 * problem.likelihood.weight().min(1.0));
         let (theta, reach) = climb.along(problem, &u, 1.0);
-        let is_close = length < FINAL_STEP && !is_weak && gain < 1e-9 * problem.likelihood.weight()
+        let is_close = length < final_step && !is_weak && gain < 1e-9 * problem.likelihood.weight()
             || gain <= noise
                 && if is_weak { length.max(last_length) < 1e-5 } else { length < 1e-3 }
                 && flat_steps > 0;
@@ -169,7 +170,7 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
             if curvature < (4.0 * noise).max(1e-7 * problem.likelihood.weight().min(1.0)) {
                 break (Halt::Ridge, true);
             }
-            if length < FINAL_STEP && reach == 1.0 {
+            if length < final_step && reach == 1.0 {
                 (climb.theta, climb.taylor.value) = (theta, climb.value() + gain);
             }
             break (Halt::Maximum, false);
@@ -178,7 +179,8 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         match options.max_iter {
             Some(limit) if climb.iterations() >= limit => break (Halt::Stopped, false),
             _ if flat_steps > 4 || climb.iterations() >= DEFAULT_ITERATIONS || rejections > 60 => {
-                // A climb that meets a corner or a wall still has a slope, and one that wanders on a ridge has none.
+                // A climb that meets a corner or a wall still has a slope, and one that wanders on a ridge
+                // has none.
                 let is_level =
                     (is_weak || curvature.is_none()) && gain < 1e-4 * length * problem.likelihood.weight();
                 break (

@@ -57,7 +57,7 @@ pub fn beta_fraction<T: Real>(lower: &BetaSide<T>, upper: &BetaSide<T>) -> (T, M
                 if !pending.any() {
                     break;
                 }
-                if m as usize % 4096 == 0 {
+                if (m as usize).is_multiple_of(4096) {
                     crate::parallel::poll();
                 }
             }

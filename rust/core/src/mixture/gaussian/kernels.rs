@@ -18,7 +18,7 @@ fn finish<V: Lanes, const R: usize>(squares: [V; R], log_norm: f64, logs: &mut [
     }
 }
 
-/// Full covariance in at most four dimensions. `whitener` is L⁻ᵀ with rows `WAYS` long.
+/// Full covariance in a few dimensions, all in registers. `whitener` is as in `full_logs`.
 #[inline(always)]
 pub fn small_logs<V: Lanes, const D: usize>(
     x: [&[f64]; D],
@@ -31,7 +31,7 @@ pub fn small_logs<V: Lanes, const D: usize>(
     for j in 0..D {
         centre[j] = V::splat(mean[j]);
         for i in 0..D {
-            factor[j][i] = V::splat(whitener[j * WAYS + i]);
+            factor[j][i] = V::splat(whitener[(i / WAYS * D + j) * WAYS + i % WAYS]);
         }
     }
     for (at, logs) in (0..).step_by(V::WIDTH).zip(logs.chunks_exact_mut(V::WIDTH)) {

@@ -56,7 +56,7 @@ struct Prepared<'p> {
     precision: &'p [f64],
 }
 
-/// Runs a kernel for up to four dimensions, with `$x` bound to an array of the columns.
+/// Runs a kernel for up to six dimensions, with `$x` bound to an array of the columns.
 macro_rules! in_few_dimensions {
     ($cells:expr, $columns:expr, |$x:ident| $few:expr, $many:expr) => {
         match $columns[..] {
@@ -74,6 +74,14 @@ macro_rules! in_few_dimensions {
             }
             [a, b, c, d] => {
                 let $x = [&$cells[a], &$cells[b], &$cells[c], &$cells[d]];
+                $few
+            }
+            [a, b, c, d, e] => {
+                let $x = [&$cells[a], &$cells[b], &$cells[c], &$cells[d], &$cells[e]];
+                $few
+            }
+            [a, b, c, d, e, f] => {
+                let $x = [&$cells[a], &$cells[b], &$cells[c], &$cells[d], &$cells[e], &$cells[f]];
                 $few
             }
             _ => $many,
