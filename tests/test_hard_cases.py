@@ -15,6 +15,10 @@ import likeliest as lk
 X = np.array([1.2, 0.7, 3.1, 2.2, 1.9, 0.4, 5.5, 2.8])
 
 
+def test_every_quantile_of_a_point_mass_is_that_point():
+    np.testing.assert_array_equal(lk.Normal(1, 0).ppf([0, 0.5, 1]), 1)
+
+
 def test_binned_uniform():
     # With low at 0, eight rows of which one is in the last bin give (high - 5) / high**8.
     fit = lk.fit(lk.Uniform(), lk.Censored(np.floor(X), np.floor(X) + 1))

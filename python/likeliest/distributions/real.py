@@ -64,6 +64,10 @@ class Normal(Symmetric):
         mu, width = self._values
         return mu, np.sqrt(width) if self._variant else width
 
+    def _ends(self) -> tuple[Any, Any]:
+        mu, width = self._values
+        return np.where(width == 0, mu, -np.inf), np.where(width == 0, mu, np.inf)
+
     def _standard_quantile(self, q: Array) -> Any:
         return special().ndtri(q)
 
