@@ -74,6 +74,15 @@ impl Kind {
         !matches!(self, Self::Trials | Self::Exposure | Self::Atom)
     }
 
+    /// Whether the parameter is itself an end of the support.
+    pub fn is_support_end(self) -> bool {
+        matches!(self, Self::LowerEnd | Self::Threshold | Self::UpperEnd)
+    }
+
+    pub fn moves_support(self) -> bool {
+        self.is_support_end() || self == Self::TailIndex
+    }
+
     pub fn is_width(self) -> bool {
         matches!(self, Self::Scale | Self::Deviation | Self::Variance)
     }

@@ -113,7 +113,7 @@ impl Geometry {
             let change = (reach * jump[lead] - from.step[lead])
                 .max(0.9 * (low - linear[lead]))
                 .min(0.9 * (high - linear[lead]));
-            let is_set_by_rows = matches!(direction.kind, Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd);
+            let is_set_by_rows = direction.kind.is_support_end();
             direction
                 .entries
                 .iter()

@@ -3,13 +3,12 @@
 use super::edges::{lifted, run_with_ends, snapped};
 use super::em::{Geometry, Plan, Run, Start, run};
 use super::group::{Effort, Failure};
-use super::pass::{Iteration, Labels};
+use super::pass::Iteration;
 use super::search::{NO_DOUBT, Search};
 use super::seeding::Space;
 use super::{Mixture, Output, Rows};
 use crate::data::Column;
 use crate::error::{Error, Result, show};
-use crate::family::Kind;
 use crate::parallel;
 use crate::random::{Random, spread_rows};
 use crate::solve::{Options, Status};
@@ -126,16 +125,7 @@ fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
         initials.dedup();
     }
     let first_step = |theta: &Vec<f64>| {
-        mixture
-            .iterate(
-                rows,
-                &mixture.prepare(theta).ok_or(Failure::Singular)?,
-                Some(Labels { of_rows: &[], doubt: 1.0 }),
-                Effort::Fresh,
-                false,
-            )
-            .next
-            .map(Start::from)
+        mixture.first_step(rows, &mixture.prepare(theta).ok_or(Failure::Singular)?, &[], 1.0).map(Start::from)
     };
     initials.iter().map(first_step).collect()
 }
@@ -144,9 +134,8 @@ fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
 /// start again from the rows that each explains best.
 fn carried_over(mixture: &Mixture, rows: &Rows, count: usize, mut start: Start) -> Start {
     start.theta = lifted(mixture, count, &start.theta).unwrap_or(start.theta);
-    let has_ends = Geometry::of(mixture, &start.theta).directions.iter().any(|direction| {
-        matches!(direction.kind, Kind::TailIndex | Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd)
-    });
+    let has_ends =
+        Geometry::of(mixture, &start.theta).directions.iter().any(|direction| direction.kind.moves_support());
     let Some(at) =
         mixture.prepare(&start.theta).filter(|_| has_ends && !mixture.loglik(rows, &start.theta).is_finite())
     else {
@@ -173,12 +162,7 @@ fn carried_over(mixture: &Mixture, rows: &Rows, count: usize, mut start: Start) 
         .map(|(row, &label)| if label.is_nan() { nearest(first.get(row)) } else { label } as u32)
         .collect();
     let fresh = initial(mixture, rows, false);
-    let step = |at| {
-        mixture
-            .iterate(rows, &at, Some(Labels { of_rows: &labels, doubt: NO_DOUBT }), Effort::Fresh, false)
-            .next
-            .ok()
-    };
+    let step = |at| mixture.first_step(rows, &at, &labels, NO_DOUBT).ok();
     mixture.prepare(&fresh).and_then(step).map_or(start.clone(), Start::from)
 }
 

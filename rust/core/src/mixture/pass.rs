@@ -292,6 +292,17 @@ impl Mixture {
         Iteration { loglik, next: Ok(next), gradient }
     }
 
+    /// A first M-step, from labels alone. `at` only fills in what they leave open.
+    pub(super) fn first_step(
+        &self,
+        rows: &Rows,
+        at: &Prepared,
+        of_rows: &[u32],
+        doubt: f64,
+    ) -> Result<Vec<f64>, Failure> {
+        self.iterate(rows, at, Some(Labels { of_rows, doubt }), Effort::Fresh, false).next
+    }
+
     /// The log-likelihood; minus infinity if θ is not valid.
     pub fn loglik(&self, rows: &Rows, theta: &[f64]) -> f64 {
         let (Some(at), (size, span)) = (self.prepare(theta), self.block_and_span(rows)) else {

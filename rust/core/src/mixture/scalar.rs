@@ -257,14 +257,12 @@ impl Group for Scalars {
 
     fn add_support(&self, theta: &[f64], block: &mut Block) {
         // A family whose free parameters move its support can be made to cover any row.
-        let moves_support =
-            |kind| matches!(kind, Kind::TailIndex | Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd);
         let is_movable = |model: &Model| {
             self.spec()
                 .params
                 .iter()
                 .zip(&model.slots)
-                .any(|(param, slot)| moves_support(param.kind) && slot.is_free())
+                .any(|(param, slot)| param.kind.moves_support() && slot.is_free())
         };
         self.members
             .iter()
@@ -376,12 +374,7 @@ impl Group for Scalars {
     }
 
     fn support_ends(&self) -> Vec<(Vec<usize>, usize)> {
-        let ends = self
-            .spec()
-            .params
-            .iter()
-            .enumerate()
-            .filter(|(_, param)| matches!(param.kind, Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd));
+        let ends = self.spec().params.iter().enumerate().filter(|(_, param)| param.kind.is_support_end());
         let sets = ends.flat_map(|(index, _)| {
             sharing(&self.members, self.tied[index]).map(move |(_, set)| (index, set))
         });

@@ -2,8 +2,7 @@
 
 use super::edges::run_with_ends;
 use super::em::{Plan, Run, Start};
-use super::group::{Effort, Failure, Held};
-use super::pass::Labels;
+use super::group::{Failure, Held};
 use super::seeding::Space;
 use super::{Mixture, Output, Rows};
 use crate::parallel;
@@ -263,11 +262,7 @@ impl<'s> Search<'s> {
                 _ if index >= FEWEST_STARTS && random.below(2) == 0 => [1e-4, NO_DOUBT],
                 _ => [0.02, NO_DOUBT],
             };
-            let first_step = |doubt| {
-                mixture
-                    .iterate(rows, &at, Some(Labels { of_rows: &labels, doubt }), Effort::Fresh, false)
-                    .next
-            };
+            let first_step = |doubt| mixture.first_step(rows, &at, &labels, doubt);
             first_step(doubts[0]).or_else(|_| first_step(doubts[1])).map(Start::from)
         };
         let (mut tried, mut since_best, mut work) = (0, 0, 0);

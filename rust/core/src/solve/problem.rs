@@ -75,7 +75,7 @@ impl Unknown {
             if with_kinks && kind == Kind::Cusp {
                 kinks.extend(observed.x.to_vec());
             }
-            if with_kinks && matches!(kind, Kind::LowerEnd | Kind::Threshold | Kind::UpperEnd) {
+            if with_kinks && kind.is_support_end() {
                 kinks.extend(
                     observed.upper.iter().flat_map(|upper| [observed.x.to_vec(), upper.to_vec()].concat()),
                 );
