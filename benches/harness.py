@@ -31,7 +31,7 @@ class Contender:
     answer: Callable[[Any], Any] = lambda result: result
     #: For a peer that cannot do one unit of work alone: ``run`` does ``units`` more of them than ``setup``.
     setup: Callable[[], Any] | None = None
-    units: int = 1
+    units: float = 1
     uses_blas: bool = False
 
 

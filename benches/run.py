@@ -12,7 +12,7 @@ from pathlib import Path
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-AREAS = ("logspace", "grids", "densities", "fits", "gaussian_mixtures", "other_mixtures")
+AREAS = ("logspace", "grids", "densities", "fits", "gaussian_mixtures", "other_mixtures", "groups")
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 MARKER = "<!-- benches/run.py writes everything below. -->"
 

@@ -171,7 +171,7 @@ BAD_CALLS = [
     (lambda: lk.Binomial(lk.Gamma(2, rate=1)), ["n", "never estimated"]),
     (lambda: lk.Uniform(2, 1), ["low", "high"]),
     (lambda: lk.Truncated(lk.Normal(), low=2, high=1), ["low", "high"]),
-    (lambda: lk.Normal(mu=lk.Normal()), ["mu", "prior"]),
+    (lambda: lk.fit(lk.Normal(mu=lk.Normal()), [1, 2]), ["mu", "prior"]),
     (lambda: lk.Normal(mu=lk.Normal), ["mu"]),
     (lambda: lk.Normal().logpdf(1), ["mu", "not known"]),
     (lambda: lk.Categorical([0.5, 0.6]), ["probs", "1.1"]),

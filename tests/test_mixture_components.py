@@ -394,5 +394,5 @@ def test_a_fitted_mixture_of_columns_reads_a_frame_in_any_order():
     dist = lk.fit(CASES["columns by name"].model, PATIENTS, nan_policy="omit").dist
     assert np.mean(dist.predict(PATIENTS[["age", "ward", "visits"]]) == SECOND) > 0.95
     gaps, means = np.isnan(AGES), [part.params["age.mu"] for part in dist.components]
-    ages = dist.impute(PATIENTS[["age", "visits", "ward"]])[:, 0].astype(float)
+    ages = dist.impute(PATIENTS[["age", "visits", "ward"]])["age"].to_numpy()
     assert_allclose(ages, np.where(gaps, dist.responsibilities(PATIENTS) @ means, AGES))

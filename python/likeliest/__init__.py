@@ -29,13 +29,15 @@ from .distributions.positive import (
 )
 from .distributions.real import GEV, Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT, Uniform, VonMises
 from .distributions.truncated import Truncated
-from .errors import ConvergenceError, DataError, Error, NoEstimateError
+from .errors import ConvergenceError, DataError, Error, GroupWarning, NoEstimateError
 from .fitting import elbo, em_step, fit
 from .grids import grid
+from .groups import fit_groups
 from .inputs.censored import Censored
 from .logspace import log_softmax, logsumexp, softmax
 from .results.fit import Fit
 from .results.grid import Grid
+from .results.groups import GroupFits
 from .runtime import get_num_threads, set_num_threads, show_config
 
 __all__ = [
@@ -59,6 +61,8 @@ __all__ = [
     "GeneralizedPareto",
     "Geometric",
     "Grid",
+    "GroupFits",
+    "GroupWarning",
     "Gumbel",
     "Independent",
     "InverseGamma",
@@ -84,6 +88,7 @@ __all__ = [
     "elbo",
     "em_step",
     "fit",
+    "fit_groups",
     "from_scipy",
     "get_num_threads",
     "grid",

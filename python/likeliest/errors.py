@@ -26,6 +26,10 @@ class ConvergenceError(Error):
         self.last = last
 
 
+class GroupWarning(UserWarning):
+    """Some groups of ``fit_groups`` have no answer. Each one's status says why."""
+
+
 class TooLargeError(DataError, MemoryError):
     """A grid or a result would not fit in memory."""
 

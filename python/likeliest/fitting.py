@@ -10,8 +10,9 @@ from .distributions.model import Model
 from .distributions.rows import RowModel
 from .distributions.scalar import Scalar
 from .distributions.vector import check_simplex
+from .engines.binding import Bound
 from .engines.columns import ColumnsFit
-from .engines.mixture import Bound, MixtureFit
+from .engines.mixture import MixtureFit
 from .engines.options import DEFAULTS, Options
 from .engines.scalar import ScalarFit
 from .errors import DataError
@@ -70,7 +71,7 @@ def fit(
     rows = Observations(x, data, weights, nan_policy)
     if options.start is not None and isinstance(model, Model):
         model, rows = _aligned(model, rows, options.start)
-    return _fit(model, rows, options)
+    return fit_rows(model, rows, options)
 
 
 def _aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Observations]:
@@ -79,11 +80,11 @@ def _aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Obser
     return model._labelled_like(given), rows.matched(names)
 
 
-def _fit(model: Model, rows: Observations, options: Options) -> Fit:
+def fit_rows(model: Model, rows: Observations, options: Options) -> Fit:
     if isinstance(model, Scalar):
         return ScalarFit(model, rows, options)
     if isinstance(model, Independent):
-        return ColumnsFit(model, rows, options, _fit)
+        return ColumnsFit(model, rows, options, fit_rows)
     return MixtureFit(fittable(model), rows, options)
 
 

@@ -9,12 +9,11 @@ import numpy as np
 from .distributions.categorical import Categorical
 from .distributions.layout import Entry
 from .distributions.mixture import Mixture
-from .distributions.model import EMPTY, Model, is_free
+from .distributions.model import EMPTY, Model, check_priors, is_free
 from .distributions.scalar import Scalar
 from .distributions.univariate import Univariate
 from .distributions.vector import check_simplex
-from .engines import scalar
-from .engines.mixture import Bound
+from .engines.binding import Bound, bind
 from .errors import DataError, NoEstimateError, check_size
 from .fitting import fit, fittable
 from .inputs.arrays import Array, as_numbers, show
@@ -47,6 +46,7 @@ def grid(
     0.7
     """
     rows = Observations(x, data, weights, nan_policy)
+    check_priors(getattr(model, "_slots", {}))
     if not (axes is None or isinstance(axes, Mapping)):
         raise DataError(
             f"axes is {show(axes)}, but it must map each unknown parameter's name to its candidates"
@@ -61,7 +61,7 @@ def grid(
         )
     # Priors are evaluated along the axes, so the core never sees them.
     if isinstance(model, Scalar):
-        bare, bound_rows = scalar.bind(_without_priors(model), rows)
+        bare, bound_rows = bind(_without_priors(model), rows)
         entries = {
             name: Entry(place, "scalar", 1, model._slots[name], name, bare, name)
             for place, name in enumerate(bare._form.domains)

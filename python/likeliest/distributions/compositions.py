@@ -89,9 +89,13 @@ class Dirichlet(Composition):
         alpha = vector_slot(alpha, "alpha", Univariate)
         if not is_free(alpha):
             self._check_candidates("alpha", alpha, "alpha")
-        elif alpha is not EMPTY and any(
-            term.ends[0] > 0 or term.ends[1] < np.inf or term.source._has_cusp
-            for term in alpha._prior_terms()
+        elif (
+            alpha is not EMPTY
+            and not any(map(is_free, alpha._slots.values()))
+            and any(
+                term.ends[0] > 0 or term.ends[1] < np.inf or term.source._has_cusp
+                for term in alpha._prior_terms()
+            )
         ):
             raise DataError(
                 f"the prior on alpha is {alpha!r}, but it must be smooth and cover all positive numbers"

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import DataError
 from ..inputs.arrays import Array
 from .form import Form, builtin_form
-from .model import EMPTY, Model, Slot, check_prior, frozen
+from .model import EMPTY, Model, Slot, Values, frozen
 from .scalar import Scalar
 from .univariate import PriorTerm, Univariate
 
@@ -56,8 +56,11 @@ class Family(Scalar):
         if isinstance(slot, Model):
             if not domain.is_estimable:
                 raise DataError(f"{self._name}'s {name} is never estimated, so it takes no prior")
-            check_prior(slot, name)
-            if not isinstance(slot, Univariate) or slot._event_ndim or slot._shape:
+            is_array = any(
+                isinstance(value, np.ndarray) and not key.endswith(("weights", "probs"))
+                for key, value in slot._slots.items()
+            )
+            if not isinstance(slot, Univariate) or slot._event_ndim or is_array:
                 raise DataError(
                     f"the prior on {name} is {slot!r}, but it must be a single one-dimensional distribution"
                 )
@@ -82,6 +85,9 @@ class Family(Scalar):
         model = self._twin(_slots={**self._slots, **slots})
         model._check_together()
         return model
+
+    def _with_unchecked(self, values: Values) -> Any:
+        return self._twin(_slots={**self._slots, **values})
 
     def _check_together(self) -> None:
         """Check what the parameters require of each other."""

@@ -15,6 +15,8 @@ class Domain(NamedTuple):
     has_low: bool
     has_high: bool
     is_estimable: bool
+    #: Whether the parameter is an end of the support.
+    is_end: bool
 
     def contains(self, value: Any) -> Any:
         above = value >= self.low if self.has_low else value > self.low
@@ -32,9 +34,7 @@ class Form:
 
     def __init__(self, kernel: core.Kernel) -> None:
         self.kernel = kernel
-        self.domains = {
-            name: Domain(*ends, *closed, estimable) for name, ends, closed, estimable in kernel.params()
-        }
+        self.domains = {name: Domain(*ends, *closed, *roles) for name, ends, closed, roles in kernel.params()}
         (low, high), self.is_discrete = kernel.support()
         self.ends = (low, high)
         #: The model in which every slot is empty.

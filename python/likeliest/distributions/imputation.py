@@ -9,12 +9,13 @@ from ..errors import DataError
 from ..inputs.arrays import Array, is_missing
 from ..inputs.table import Keys, Table
 from .categorical import Categorical
-from .independent import side_by_side
 from .model import Model
 from .vector import Vector
 
 
-def impute(components: Sequence[Model], table: Table, order: Keys, responsibilities: Array) -> Array:
+def impute(
+    components: Sequence[Model], table: Table, order: Keys, responsibilities: Array
+) -> dict[Hashable, Array]:
     """The modelled columns, in the given order."""
     shares = responsibilities.reshape(-1, len(components))
     means: dict[Hashable, Any] = {}
@@ -51,4 +52,4 @@ def impute(components: Sequence[Model], table: Table, order: Keys, responsibilit
         key: place for place, key in enumerate(order if set(columns) <= set(order) else table.keys)
     }
     in_order = sorted(columns, key=lambda key: places.get(key, key))
-    return side_by_side([columns[key] for key in in_order], [0] * len(in_order))
+    return {key: columns[key] for key in in_order}

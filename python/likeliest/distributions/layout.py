@@ -11,7 +11,7 @@ from ..errors import DataError
 from ..inputs.arrays import Array, as_numbers
 from ..inputs.table import Keys, Table
 from .leaf import Leaf, Member, Pattern, Site
-from .model import Factor, Model, Slot, Values, is_free
+from .model import Factor, Model, Slot, Values, check_priors, is_free
 from .scalar import Scalar
 
 #: Above this, a model's parameters and the statistics for them would take gigabytes.
@@ -52,16 +52,13 @@ class Entry(NamedTuple):
         return np.reshape(value, (*np.shape(value)[:-2], -1)) if self.pattern == "full" else value
 
     def unpacked(self, theta: Array) -> Any:
+        """The value in one vector of the core, or in each of several."""
         if self.pattern == "scalar":
-            return float(theta[self.offset])
-        values = theta[self.offset : self.offset + self.size]
-        return (
-            np.diag(values)
-            if self.pattern in ("diag", "spherical")
-            else values.reshape(self.length, -1)
-            if self.pattern == "full"
-            else values
-        )
+            return theta[:, self.offset] if theta.ndim > 1 else float(theta[self.offset])
+        values = theta[..., self.offset : self.offset + self.size]
+        if self.pattern in ("diag", "spherical"):
+            return np.where(np.eye(self.length, dtype=bool), values[..., None], 0.0)
+        return values.reshape(*theta.shape[:-1], *self.shape)
 
     def elements(self) -> Iterator[tuple[int, tuple[tuple[int, ...], ...]]]:
         """Each distinct number: its place in the core's vector, and its indices in the parameter."""
@@ -92,6 +89,9 @@ class Layout:
             {} if weights is None else {"weights": Entry(0, "simplex", self.k, weights, "weights")}
         )
         self._size, self._tied = self.k, tied
+        check_priors(
+            {"weights": weights, **{name: slot for part in components for name, slot in part._slots.items()}}
+        )
         self.factors = [list(component._factors(keys)) for component in components]
         self._groups: dict[tuple[Keys, Hashable], list[Member]] = {}
         self._ties: dict[tuple[Keys, Hashable], list[bool]] = {}
@@ -246,10 +246,14 @@ class Layout:
         compiled, data = self.bind(table)
         result = compiled.predict(data, output)
         if output == "density":
-            for (keys, _), members in self._groups.items():
-                if (possible := members[0].model._possible(table, keys)) is not None:
-                    result[~possible] = -np.inf
+            for possible in self.possible(table):
+                result[~possible] = -np.inf
         return result
+
+    def possible(self, table: Table) -> list[Array]:
+        """Which rows lie in each support that the core does not check itself."""
+        masks = (members[0].model._possible(table, keys) for (keys, _), members in self._groups.items())
+        return [mask for mask in masks if mask is not None]
 
 
 def _check_comparable(users: dict[Hashable, list[Leaf]]) -> None:

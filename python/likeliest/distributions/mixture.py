@@ -9,13 +9,14 @@ from typing import Any, cast
 import numpy as np
 
 from ..errors import DataError
+from ..inputs import frames
 from ..inputs.arrays import Array, Floats, as_numbers, show, whole_number
 from ..inputs.censored import Censored
 from ..inputs.table import Keys, Observations, Table
 from .categorical import Categorical
 from .compositions import probability_slot
 from .imputation import impute
-from .independent import dotted, filled
+from .independent import dotted, filled, side_by_side
 from .layout import Layout
 from .model import EMPTY, Model, Slot, Values
 from .multivariate_normal import MultivariateNormal
@@ -156,15 +157,12 @@ class Mixture(RowModel, Univariate):
             return self
         return Mixture(parts, weights=self._slots["weights"], tied=self.tied)
 
-    def _named(self, table: Table) -> Any:
-        named = super()._named(table)
-        if named is self or self._own_keys():
+    def _remembering(self, names: Keys) -> Any:
+        named = super()._remembering(names)
+        if self._own_keys():
             return named
-        return named._twin(
-            components=tuple(
-                part._named(table) if isinstance(part, RowModel) else part for part in self.components
-            )
-        )
+        parts = (part._remembering(names) if isinstance(part, RowModel) else part for part in self.components)
+        return named._twin(components=tuple(parts))
 
     def _layout(self, keys: Keys) -> Layout:
         return Layout(self.components, keys, self._slots["weights"], self.tied)
@@ -172,8 +170,8 @@ class Mixture(RowModel, Univariate):
     def _is_reusable(self) -> bool:
         return all(part._is_reusable() for part in self.components)
 
-    def _in_order(self, values: Values) -> dict[str, Any]:
-        """Estimates, with those of interchangeable components sorted by location."""
+    def _order(self, values: Values) -> list[int]:
+        """The order that sorts interchangeable components by location."""
         weights, order = self._slots["weights"], list(range(len(self.components)))
         marks = (
             weights.params["alpha"]
@@ -193,13 +191,16 @@ class Mixture(RowModel, Univariate):
                 else places,
             ):
                 order[place] = j
+        return order
+
+    def _permuted(self, values: Values, order: Any) -> dict[str, Any]:
         moved = {
             f"{place}.{name}": values[f"{j}.{name}"]
             for place, j in enumerate(order)
             for name in self.components[j]._slots
             if f"{j}.{name}" in values
         }
-        return {"weights": values["weights"][order], **moved} if "weights" in values else moved
+        return {"weights": values["weights"][..., order], **moved} if "weights" in values else moved
 
     def _evaluate(self, x: Any, output: str) -> Array:
         if self._event_ndim:
@@ -255,9 +256,9 @@ class Mixture(RowModel, Univariate):
         """The index of each row's likeliest component."""
         return self._explained(x, "component").astype(np.int64)[()]
 
-    def impute(self, x: Any) -> Array:
-        """A copy of ``x`` as an array, with each missing number replaced by its mean given the rest of its
-        row, and each missing label by the likeliest one."""
+    def impute(self, x: Any) -> Any:
+        """A copy of ``x`` as an array, or as a frame of its kind, with each missing number replaced by its
+        mean given the rest of its row, and each missing label by the likeliest one."""
         table, shape = self._table(x)
         order = Table(x, "x").keys if table.has_names and shape is None and self._column_names else table.keys
         filled_in = impute(
@@ -266,9 +267,10 @@ class Mixture(RowModel, Univariate):
             order,
             self.responsibilities(x),
         )
-        return (
-            filled_in if shape is None else filled_in.reshape(shape if self._width() == 1 else (*shape, -1))
-        )
+        if table.has_names and shape is None and frames.is_foreign(x):
+            return frames.build(filled_in, frames.library(x), like=x)
+        joined = side_by_side(list(filled_in.values()), [0] * len(filled_in))
+        return joined if shape is None else joined.reshape(shape if self._width() == 1 else (*shape, -1))
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         if not self._event_ndim and self._shape:

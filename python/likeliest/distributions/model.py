@@ -202,6 +202,12 @@ class Model:
         raise NotImplementedError
 
 
-def check_prior(prior: Model, name: str) -> None:
-    if any(is_free(slot) or isinstance(slot, str) for slot in prior._slots.values()):
-        raise DataError(f"the prior on {name} is {prior!r}, but a prior must have every slot known")
+def check_priors(slots: Values) -> None:
+    for name, prior in slots.items():
+        if isinstance(prior, Model) and any(
+            is_free(slot) or isinstance(slot, str) for slot in prior._slots.values()
+        ):
+            raise DataError(
+                f"the prior on {name} is {prior!r}, but a prior must have every slot known, "
+                "unless lk.fit_groups is to learn it"
+            )

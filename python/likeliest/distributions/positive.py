@@ -142,10 +142,10 @@ class LogNormal(Family):
         self._fill({"mu": mu, "sigma": sigma})
 
     def _quantile(self, q: Array, upper: bool) -> Any:
-        return np.exp(Normal(**self.params)._quantile(q, upper))
+        return np.exp(Normal()._with_unchecked(self.params)._quantile(q, upper))
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        return np.exp(Normal(**self.params)._sample(shape, rng))
+        return np.exp(Normal()._with_unchecked(self.params)._sample(shape, rng))
 
     @formula
     def mean(self) -> Floats:
@@ -163,7 +163,7 @@ class LogNormal(Family):
 
     @formula
     def entropy(self) -> Floats:
-        return Normal(**self.params).entropy() + self._values[0]
+        return Normal()._with_unchecked(self.params).entropy() + self._values[0]
 
 
 class Weibull(Family):

@@ -27,9 +27,10 @@ class RowModel(Model):
 
     def _named(self, table: Table) -> Any:
         """A copy that remembers a frame's column names."""
-        if not (table.has_names and self._event_ndim):
-            return self
-        return self._twin(_column_names=self._own_keys() or table.keys)
+        return self._remembering(table.keys) if table.has_names and self._event_ndim else self
+
+    def _remembering(self, names: Keys) -> Any:
+        return self._twin(_column_names=self._own_keys() or names)
 
     def _own_keys(self) -> Keys | None:
         """The columns that the model itself names."""

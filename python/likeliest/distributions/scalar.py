@@ -12,7 +12,7 @@ from ..inputs.arrays import Array, as_vector
 from ..inputs.table import FLATTENING, Keys, Observations, Table
 from .form import Form
 from .leaf import Leaf, Member, Pattern, Site
-from .model import EMPTY, Model, Slot
+from .model import EMPTY, Model, Slot, Values, check_priors
 from .priors import compile_prior
 from .univariate import Univariate
 
@@ -31,6 +31,10 @@ class Scalar(Leaf, Univariate):
     def _knowns(self) -> dict[str, Slot]:
         """The slots, and the truncation bounds."""
         return self._slots
+
+    def _with_unchecked(self, values: Values) -> Any:
+        """The model with arrays of estimates, in which NaN marks one that does not exist."""
+        raise NotImplementedError
 
     def _check_censorable(self) -> None:
         """Refuse censoring and truncation if the tails cannot be had."""
@@ -55,6 +59,7 @@ class Scalar(Leaf, Univariate):
 
     @functools.cached_property
     def _compiled_model(self) -> core.Model:
+        check_priors(self._slots)
         form, slots = self._form, []
         for name, domain in form.domains.items():
             slot = self._slots.get(name, 1.0)

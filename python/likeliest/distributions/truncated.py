@@ -75,6 +75,12 @@ class Truncated(Scalar):
         low, high = own.pop("Truncated's low", self.low), own.pop("Truncated's high", self.high)
         return Truncated(self.model._with(own), low, high)
 
+    def _with_unchecked(self, values: Values) -> "Truncated":
+        own = dict(values)
+        low, high = own.pop("Truncated's low", self.low), own.pop("Truncated's high", self.high)
+        model = self.model._with_unchecked(own)
+        return self._twin(model=model, _slots=model._slots, low=low, high=high, _window=(low, high))
+
     def _check_known(self) -> None:
         super()._check_known()
         if isinstance(self.low, str) or isinstance(self.high, str):
@@ -108,7 +114,7 @@ class Truncated(Scalar):
         self._check_known()
         log_mass = self.model._log_mass(self.low, self.high)
         require(
-            log_mass > -np.inf, self.low, "Truncated's low", f"{self.model!r} has no mass from there to high"
+            log_mass != -np.inf, self.low, "Truncated's low", f"{self.model!r} has no mass from there to high"
         )
         return log_mass
 

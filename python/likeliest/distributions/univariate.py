@@ -82,8 +82,12 @@ class Univariate(Model):
         """The summed ``logpdf`` of the rows of ``x``, which may be censored."""
         if not isinstance(x, Censored):
             return super().loglik(x)
-        lower, upper = Observations(x, None, None, "raise").vector()
-        return float(np.sum(np.where(lower == upper, self.logpdf(lower), self._log_mass(lower, upper))))
+        return float(np.sum(self._log_likelihoods(*x.bounds(Observations(x, None, None, "raise").column))))
+
+    def _log_likelihoods(self, lower: Array, upper: Array) -> Array:
+        """For each row that lies between two bounds."""
+        logs: Array = self.logpdf(lower)
+        return logs if lower is upper else np.where(lower == upper, logs, self._log_mass(lower, upper))
 
     def _log_mass(self, low: Any, high: Any) -> Array:
         """ln P(low ≤ X ≤ high)."""
@@ -139,10 +143,19 @@ class Univariate(Model):
             below = False if in_upper.all() else self._log_probability("at_most", x) >= target
             return np.where(in_upper, in_upper.any() and self._log_probability("above", x) <= target, below)
 
-        low, high = (np.broadcast_to(end, shape) for end in self._ends())
+        # A member of an array that has no parameters would never be reached.
+        is_blank: Any = False
+        for value in self._slots.values() if self._shape else ():
+            is_blank = is_blank | (np.isnan(value) if np.shape(value) == self._shape else False)
+        low, high = (np.broadcast_to(np.where(is_blank, 0, end), shape) for end in self._ends())
+        return np.where(
+            is_blank, np.nan, self._first_reaching(lambda x: has_reached(x) | is_blank, low, high)
+        )
+
+    def _first_reaching(self, has_reached: Callable[[Array], Array], low: Array, high: Array) -> Array:
         if not (self._is_discrete and np.isfinite(low).all()):
             return first_true(has_reached, np.nextafter(low, -np.inf), high, is_whole=False)
-        reach = np.full(shape, 16.0)
+        reach = np.full(low.shape, 16.0)
         while not (is_far_enough := has_reached(low + reach) | (reach > 2.0**53)).all():
             reach = np.where(is_far_enough, reach, 4 * reach)
         if (np.abs(low) + reach > 2.0**53).any():

@@ -8,7 +8,7 @@ from ..errors import DataError
 from ..inputs.arrays import Array, Floats, require
 from ..inputs.table import Keys, Observations, Table
 from .leaf import Leaf
-from .model import Model, Slot, check_prior, frozen, is_free
+from .model import Model, Slot, frozen, is_free
 from .rows import RowModel
 
 #: Float32 proportions sum to one no better than this.
@@ -17,10 +17,8 @@ SUM_TOLERANCE = 2e-6
 
 def vector_slot(slot: Slot, name: str, prior: type[Model]) -> Slot:
     """A checked slot for a vector: empty, a prior of the given kind, or finite numbers."""
-    if isinstance(slot, Model):
-        if not isinstance(slot, prior):
-            raise DataError(f"the prior on {name} is {slot!r}, but it must be a {prior.__name__}")
-        check_prior(slot, name)
+    if isinstance(slot, Model) and not isinstance(slot, prior):
+        raise DataError(f"the prior on {name} is {slot!r}, but it must be a {prior.__name__}")
     if is_free(slot):
         return slot
     value = frozen(np.atleast_1d(frozen(slot, name)), name)

@@ -24,7 +24,7 @@ class ColumnsFit(Fit):
         options: Options,
         fit_part: Callable[[Model, Observations, Options], Fit],
     ) -> None:
-        table = Table(rows.x, rows.name)
+        table, self._rows, self._options = Table(rows.x, rows.name), rows, options
         self.model = model = model._adapted(table, table.keys, rows)
         starts = (
             {}
@@ -105,6 +105,14 @@ class ColumnsFit(Fit):
             )
         )
         return sum(logliks), sum(logpriors)
+
+    def _refits(self, count: int, seed: int) -> dict[str, Array]:
+        """Every part draws the same resamples."""
+        return {
+            prefix + name: refit
+            for prefix, part in self._parts.items()
+            for name, refit in part._refits(count, seed).items()
+        }
 
     def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
         return next(

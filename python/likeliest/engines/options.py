@@ -50,6 +50,10 @@ class Options(NamedTuple):
             return self.rng
         return int(np.random.default_rng(self.rng).integers(2**63))
 
+    def settings(self) -> tuple[Any, ...]:
+        """What the core's EM takes."""
+        return self.max_iter, self.tol, self.n_starts, bool(self.accelerate), self.seed()
+
     @contextlib.contextmanager
     def reporter(self) -> Iterator[Callable[[float], None] | None]:
         """A function that shows the objective on a progress bar, once a fit has lasted long enough to need

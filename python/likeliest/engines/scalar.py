@@ -8,31 +8,14 @@ import numpy as np
 from .. import _likeliest as core
 from ..distributions.model import Values, is_free
 from ..distributions.scalar import Scalar
-from ..errors import ConvergenceError, DataError
+from ..errors import ConvergenceError
 from ..inputs.arrays import Array
 from ..inputs.table import Observations
 from ..results.fit import Fit, Outcome
 from ..results.uncertainty import Element, Uncertainty
-from .options import Options, values_of
-
-
-def bind(model: Scalar, rows: Observations) -> tuple[Scalar, Any]:
-    """The model with its columns looked up, and the data in the form that the core takes."""
-    x, upper = rows.vector()
-    if upper is not None:
-        model._check_censorable()
-    if rows.weights is not None:
-        rows.check_length(len(x))
-    return model._by_row(rows, len(x)), (x, upper, rows.weights, rows.name, rows.omit_missing)
-
-
-def _theta(model: Scalar, values: Values) -> list[float]:
-    """The parameters in the core's order. One that varies by row only needs a typical value."""
-    slots = {**model._slots, **values}
-    return [
-        value if type(value := slots.get(name, 1.0)) is float else float(np.mean(value))
-        for name in model._form.domains
-    ]
+from .binding import bind, start_of, theta_of
+from .grouped import refits
+from .options import Options
 
 
 class ScalarFit(Fit):
@@ -43,12 +26,8 @@ class ScalarFit(Fit):
         self._compiled: core.Model = (
             model._compiled_model.regularized(data) if options.regularize else model._compiled_model
         )
-        start = None
-        if options.start is not None:
-            values = values_of(options.start, self._free_names(), "start")
-            if any(np.ndim(value) for value in values.values()):
-                raise DataError(f"start is {options.start!r}, but it must have one value for each parameter")
-            start = _theta(model, values)
+        self._rows, self._options = rows, options
+        start = None if options.start is None else start_of(model, options.start)
         try:
             self._estimate = self._compiled.fit(data, start, options.max_iter, options.tol)
         except ConvergenceError as error:
@@ -95,7 +74,7 @@ class ScalarFit(Fit):
         return [column for column in self._data[:2] if column is not None], self._data[2]
 
     def _evaluate(self, values: Values) -> tuple[float, float]:
-        return self._compiled.evaluate(self._data, _theta(self.model, values))
+        return self._compiled.evaluate(self._data, theta_of(self.model, values))
 
     def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
         index = list(self.model._form.domains).index(name)
@@ -103,3 +82,6 @@ class ScalarFit(Fit):
             self._data, self._estimate.theta, index, self._estimate.stderr[index], drop
         )
         return low, high
+
+    def _refits(self, count: int, seed: int) -> dict[str, Array]:
+        return refits(self.model, self._rows, self._options, count, seed)

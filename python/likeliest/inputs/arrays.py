@@ -68,7 +68,7 @@ def unwrap(value: Any, name: str) -> Array:
 def is_missing(value: Any) -> bool:
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(value, float | np.floating) and bool(value != value)
+    return isinstance(value, float | np.floating | np.datetime64 | np.timedelta64) and bool(value != value)
 
 
 def _from_objects(values: Array, name: str) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
-from .arrays import Array, as_vector, require
+from .arrays import Array, as_numbers, as_vector, require
 
 
 class Censored:
@@ -65,13 +65,15 @@ class Censored:
 
 
 def _matched(first: Any, second: Any, names: tuple[str, str]) -> tuple[Array, Array]:
-    a, b = as_vector(first, names[0]), as_vector(second, names[1])
-    if len(a) == len(b):
-        return a, b
-    if np.ndim(first) and np.ndim(second):
+    a, b = as_numbers(first, names[0]), as_numbers(second, names[1])
+    if not (a.ndim and b.ndim):
+        shape = a.shape or b.shape or (1,)
+        return np.broadcast_to(a, shape), np.broadcast_to(b, shape)
+    if a.shape != b.shape:
+        a, b = as_vector(a, names[0]), as_vector(b, names[1])
+    if len(a) != len(b):
         raise DataError(f"{names[0]} has {len(a)} rows, but {names[1]} has {len(b)}")
-    rows = len(a) if np.ndim(first) else len(b)
-    return np.broadcast_to(a, rows), np.broadcast_to(b, rows)
+    return a, b
 
 
 def _interval(lower: Any, upper: Any) -> tuple[Array, Array]:

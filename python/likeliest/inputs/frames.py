@@ -1,5 +1,7 @@
 """pandas, Polars and Arrow, through narwhals. No other module knows about them."""
 
+import importlib.util
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -74,3 +76,87 @@ def as_row(value: Any, names: tuple[Any, ...]) -> dict[Any, list[Any]] | None:
         and all(isinstance(name, str) and name in value.index for name in names)
     )
     return {name: [value[name]] for name in names} if is_row else None
+
+
+def library(value: Any) -> str | None:
+    """The library of a frame or a column."""
+    if not is_foreign(value):
+        return None
+    name: str = _wrap(value, "data").implementation.to_native_namespace().__name__
+    return name
+
+
+def named_columns(value: Any, name: str) -> dict[Any, Any]:
+    """A frame's columns, or a column under its own name."""
+    found = columns(value, name)
+    if found is not None:
+        return found
+    series = _wrap(value, name)
+    return {series.name or "key": series}
+
+
+def plain_numbers(series: Any) -> NDArray[Any] | None:
+    """A column as an array, if that loses nothing."""
+    is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count())
+    return numbers(series, "by") if is_plain else None
+
+
+def keys(series: Any) -> NDArray[Any]:
+    """A column as an array: of its own type if it has one in NumPy, and otherwise of objects."""
+    import narwhals as nw
+
+    is_naive_time = series.dtype == nw.Date or (series.dtype == nw.Datetime and not series.dtype.time_zone)
+    array = plain_numbers(series)
+    if is_naive_time:
+        array = np.asarray(series.to_numpy())
+    return np.fromiter(labels(series, "by"), object) if array is None else array
+
+
+def ranks(series: Any, rank: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any]:
+    """Each row's place among the column's sorted distinct values. The library groups the rows, and sorts the
+    values too unless they are of a kind that ``rank`` must order."""
+    import narwhals as nw
+
+    if value_type := getattr(getattr(series.to_native(), "type", None), "value_type", None):
+        # Arrow cannot join on a dictionary that holds nulls.
+        series = _wrap(series.to_native().cast(value_type), "by")
+    frame = series.alias("key").to_frame().with_row_index("row")
+    first = frame.select(nw.col("row").min().over("key"))["row"].to_numpy()
+    leaders = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
+    places = np.empty(len(first), np.int64)
+    if series.dtype == nw.String and not _holds_objects(series):
+        places[frame[leaders].sort("key", nulls_last=True)["row"].to_numpy()] = np.arange(len(leaders))
+    else:
+        places[leaders] = rank(labels(series[leaders], "by"))
+    return np.asarray(places[first])
+
+
+def _holds_objects(series: Any) -> bool:
+    """narwhals calls a pandas column of objects text if its first few are."""
+    return bool(getattr(series.to_native(), "dtype", None) == np.dtype(object))
+
+
+def build(columns: dict[Any, Any], library: str | None, like: Any = None) -> Any:
+    """A frame of arrays and columns: by default of the first library that is installed. It takes the index of
+    a pandas frame ``like``."""
+    import narwhals as nw
+
+    library = library or next((name for name in _LIBRARIES[:3] if importlib.util.find_spec(name)), None)
+    if library is None:
+        raise ImportError("a frame needs pandas, Polars or PyArrow: pip install pandas")
+
+    def column(values: Any) -> Any:
+        if not isinstance(values, np.ndarray):
+            values = values if values.implementation.value == library else keys(values)
+        if not isinstance(values, np.ndarray):
+            return values.to_native().array if library == "pandas" else values.to_native()
+        return values.tolist() if values.dtype.kind == "O" else values
+
+    native = {name if library == "pandas" else str(name): column(values) for name, values in columns.items()}
+    if library == "pandas":
+        return importlib.import_module(library).DataFrame(native, index=getattr(like, "index", None))
+    return nw.from_dict(native, backend=library).to_native()  # type: ignore[arg-type]
+
+
+def take(value: Any, positions: NDArray[Any]) -> Any:
+    return _wrap(value, "x")[positions]

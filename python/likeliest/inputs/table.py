@@ -94,11 +94,8 @@ class Table:
         """The column's values, or its lower and upper bounds if it is censored."""
         if key not in self._numbers:
             raw = self.raw(key)
-            self._numbers[key] = (
-                raw.bounds(self.raw)
-                if isinstance(raw, Censored)
-                else (as_vector(raw, self.label(key), FLATTENING),)
-            )
+            parts = raw.bounds(self.raw) if isinstance(raw, Censored) else (raw,)
+            self._numbers[key] = tuple(as_vector(part, self.label(key), FLATTENING) for part in parts)
         return self._numbers[key]
 
     def labels(self, key: Hashable) -> Labelled:
@@ -115,13 +112,28 @@ class Table:
         return self._labels[key]
 
 
+def take(value: Any, positions: Array) -> Any:
+    """Some rows of anything that holds rows."""
+    if isinstance(value, Censored):
+        return Censored(*(bound[positions] for bound in value.bounds(Table({0: value}, "x").raw)))
+    if isinstance(value, Mapping):
+        return {key: take(column, positions) for key, column in value.items()}
+    if frames.is_foreign(value):
+        return frames.take(value, positions)
+    return (
+        [value[row] for row in positions]
+        if isinstance(value, list | tuple)
+        else unwrap(value, "x")[positions]
+    )
+
+
 FLATTENING = ". To model each column, use lk.Independent; to fit many samples at once, lk.fit_groups"
 
 
 class Observations:
     """The arguments that say what is to be fitted, with column names looked up in ``data``."""
 
-    __slots__ = ("_data", "name", "omit_missing", "weights", "x")
+    __slots__ = ("_data", "name", "named", "omit_missing", "weights", "x")
 
     def __init__(self, x: Any, data: Any, weights: Any, nan_policy: str) -> None:
         self.omit_missing = (
@@ -129,6 +141,8 @@ class Observations:
         )
         self._data = None if data is None else Table(data, "data")
         self.name = "x"
+        #: The columns of ``data`` that have been asked for.
+        self.named: Keys = ()
         if type(x) is not np.ndarray:
             x = self._look_up(x)
         self.x: Any = x
@@ -159,7 +173,25 @@ class Observations:
     def column(self, key: Hashable) -> Any:
         if self._data is None:
             raise DataError(f"{key!r} names a column, so data= must be given")
+        self.named += (key,)
         return self._data.raw(key)
+
+    @property
+    def has_data(self) -> bool:
+        return self._data is not None
+
+    def has_columns(self, keys: Any) -> bool:
+        return self._data is not None and set(keys) <= set(self._data.keys)
+
+    def taken(self, positions: Array) -> "Observations":
+        """Some of the rows, with the columns of ``data`` that have been asked for."""
+        data = {key: take(self.column(key), positions) for key in set(self.named)} or None
+        part = self.part(take(self.x, positions), self.name)
+        part._data, part.weights = (
+            data and Table(data, "data"),
+            None if self.weights is None else self.weights[positions],
+        )
+        return part
 
     def vector(self) -> tuple[Array, Array | None]:
         """x as one column, with its upper bounds if it is censored."""
@@ -168,7 +200,8 @@ class Observations:
             if isinstance(x, Mapping) and len(x) == 1:
                 (x,) = x.values()
             if isinstance(x, Censored):
-                return x.bounds(self.column)
+                lower, upper = x.bounds(self.column)
+                return as_vector(lower, self.name, FLATTENING), as_vector(upper, self.name)
         return as_vector(x, self.name, FLATTENING), None
 
     def matched(self, names: Keys | None) -> "Observations":

@@ -1,5 +1,6 @@
 """Exact posteriors of conjugate pairs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..inputs.arrays import Array
 
 #: By family and parameter: the likelihood is θᵃ exp(−b θ), or for an inverse gamma prior the same in 1 / θ.
 #: The function gives each row's a and b from x and the known parameters.
-_POWERS: dict[tuple[str, str], tuple[type[Model], Any]] = {
+POWERS: dict[tuple[str, str], tuple[type[Model], Any]] = {
     ("Poisson", "rate"): (Gamma, lambda x, known: (x, known.get("exposure", 1))),
     ("Exponential", "rate"): (Gamma, lambda x, known: (1, x)),
     ("Gamma", "rate"): (Gamma, lambda x, known: (known["shape"], x)),
@@ -41,10 +42,16 @@ def posterior(model: Model, columns: list[Array], weights: Array | None) -> Mode
         weights = np.ones(len(columns[0])) if weights is None else weights.astype(float)
         ((name, prior),) = free.items()
         known = {other: slot for other, slot in model._slots.items() if other != name}
+        counts = (weights > 0) & ~np.isnan(columns[0].reshape(len(weights), -1)[:, 0])
+
+        def total(values: Any) -> float:
+            return float(np.sum(weights * values, where=counts, dtype=float))
+
         with np.errstate(all="ignore"):
-            result = (_of_scalar if isinstance(model, Family) else _of_vector)(
-                model, name, prior, known, columns, weights
-            )
+            if isinstance(model, Family):
+                result = of_scalar(model, name, prior, known, columns, counts, total)
+            else:
+                result = _of_vector(model, name, prior, known, columns, weights)
     if result is None:
         raise DataError(
             f"{model!r} is not a conjugate pair on these data, so it has no exact posterior; "
@@ -53,14 +60,18 @@ def posterior(model: Model, columns: list[Array], weights: Array | None) -> Mode
     return result
 
 
-def _of_scalar(
-    model: Any, name: str, prior: Any, known: dict[str, Any], columns: list[Array], weights: Array
+@np.errstate(all="ignore")
+def of_scalar(
+    model: Any,
+    name: str,
+    prior: Any,
+    known: dict[str, Any],
+    columns: list[Array],
+    counts: Array,
+    total: Callable[[Any], Any],
 ) -> Model | None:
+    """``total`` sums a weighted value over the rows that ``counts`` marks: all together, or by group."""
     x, upper, family = columns[0].astype(float), columns[-1], type(model).__name__
-    counts = (weights > 0) & ~np.isnan(x)
-
-    def total(values: Any) -> float:
-        return float(np.sum(weights * values, where=counts, dtype=float))
 
     is_exact = (x == upper) | ~counts
     if not is_exact.all() and not (
@@ -73,13 +84,18 @@ def _of_scalar(
         precisions = spread**2 / (known["var"] if "var" in known else known["sigma"] ** 2)
         shift = total(((x if family == "Normal" else np.log(x)) - centre) * precisions)
         return Normal(centre + shift / (1 + total(precisions)), spread / np.sqrt(1 + total(precisions)))
-    if isinstance(prior, Pareto) and (family, name) == ("Uniform", "high") and np.all(known["low"] == 0):
+    if (
+        isinstance(prior, Pareto)
+        and (family, name) == ("Uniform", "high")
+        and np.all(known["low"] == 0)
+        and not np.ndim(total(1))
+    ):
         return Pareto(
             shape=prior.params["shape"] + total(1), scale=max(prior.params["scale"], x[counts].max())
         )
-    if (family, name) not in _POWERS:
+    if (family, name) not in POWERS:
         return None
-    kind, powers = _POWERS[family, name]
+    kind, powers = POWERS[family, name]
     prior = Beta(1, 1) if kind is Beta and repr(prior) == "Uniform(low=0.0, high=1.0)" else prior
     if not isinstance(prior, kind):
         return None

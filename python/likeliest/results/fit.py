@@ -9,8 +9,8 @@ import numpy as np
 
 from ..distributions.model import Model, Values
 from ..errors import DataError, NoEstimateError
-from ..inputs.arrays import Array, one_of, require, show
-from . import conjugate
+from ..inputs.arrays import Array, one_of, require, show, whole_number
+from . import bootstrap, conjugate
 from .intervals import Frame, Function, profile_end
 from .text import summarise
 from .uncertainty import Uncertainty
@@ -67,6 +67,10 @@ class Fit:
     def _arrays(self) -> tuple[list[Array], Array | None]:
         """The columns and the weights that the core read."""
         return [], None
+
+    def _refits(self, count: int, seed: int) -> dict[str, Array]:
+        """The estimates from resamples of the rows, along a first axis; NaN where there is none."""
+        raise NotImplementedError
 
     def _distribution(self, values: Values) -> Any:
         return self.model._with(values)
@@ -163,12 +167,20 @@ class Fit:
         return conjugate.posterior(self.model, *self._arrays())
 
     def interval(
-        self, target: str | Callable[[Any], Any], level: float = 0.95, method: str = "profile"
+        self,
+        target: str | Callable[[Any], Any],
+        level: float = 0.95,
+        method: str = "profile",
+        *,
+        n_resamples: int = 2000,
+        rng: Any = 0,
     ) -> tuple[Any, Any]:
         """``(low, high)`` for a parameter's name, or for a function of the distribution.
 
         A profile interval holds the values that the data do not reject at ``level``, and may be lopsided or
-        endless. A Wald interval is the estimate plus or minus a multiple of its standard error.
+        endless. A Wald interval is the estimate plus or minus a multiple of its standard error. A bootstrap
+        interval holds the central share ``level`` of the refits of ``n_resamples`` resamples, drawn with
+        ``rng``.
 
         >>> fit = lk.fit(lk.Exponential(), [2, 3, 7, 8])
         >>> np.round(fit.interval(lambda d: d.ppf(0.5)), 2)
@@ -177,7 +189,19 @@ class Fit:
         from statistics import NormalDist
 
         multiple = -NormalDist().inv_cdf((1 - check_level(level)) / 2)
-        is_wald = one_of(method, "method", ("profile", "wald")) == "wald"
+        is_wald = one_of(method, "method", ("profile", "wald", "bootstrap")) == "wald"
+        if not (callable(target) or isinstance(target, str)):
+            raise DataError(
+                f"target is {show(target)}, but it must be a parameter's name or a function of the "
+                "distribution"
+            )
+        if isinstance(target, str) and target not in self._estimates and target not in self.names:
+            reason = "is known" if target in self.params else "is not a parameter"
+            raise DataError(
+                f"{target!r} {reason}; the estimated parameters are {show(list(self._estimates))}"
+            )
+        if method == "bootstrap":
+            return self._bootstrap(target, level, whole_number(n_resamples, "n_resamples", 20, 10**7), rng)
         if not is_wald:
             self._check_unchanged()
             if not math.isfinite(self.logpost):
@@ -200,18 +224,8 @@ class Fit:
                 for index in np.ndindex(at_best.shape)
             ]
             return _paired(ends, at_best.shape)
-        if not isinstance(target, str):
-            raise DataError(
-                f"target is {show(target)}, but it must be a parameter's name or a function of the "
-                "distribution"
-            )
         if target in self.names:
             return self._interval_at(self.names.index(target), multiple, is_wald)
-        if target not in self._estimates:
-            reason = "is known" if target in self.model._slots else "is not a parameter"
-            raise DataError(
-                f"{target!r} {reason}; the estimated parameters are {show(list(self._estimates))}"
-            )
         places = {
             index: place
             for place, element in enumerate(self._uncertainty.elements)
@@ -223,6 +237,22 @@ class Fit:
         return _paired(
             [found[places[index]] if index in places else (0.0, 0.0) for index in np.ndindex(shape)], shape
         )
+
+    def _bootstrap(
+        self, target: str | Callable[[Any], Any], level: float, count: int, rng: Any
+    ) -> tuple[Any, Any]:
+        self._check_unchanged()
+        refits = self._refits(count, int(np.random.default_rng(rng).integers(2**63)))
+        if isinstance(target, str):
+            if target not in refits:
+                target, index = self._uncertainty.elements[self.names.index(target)].targets[0]
+                return bootstrap.percentiles(np.moveaxis(refits[target], 0, -1)[index], level)
+            return bootstrap.percentiles(refits[target], level)
+        values = np.full((count, *np.shape(target(self.dist))), np.nan)
+        has_failed = sum(np.isnan(refit).reshape(count, -1).any(axis=1) for refit in refits.values())
+        for row in np.flatnonzero(np.logical_not(has_failed)):
+            values[row] = target(self._distribution({name: refit[row] for name, refit in refits.items()}))
+        return bootstrap.percentiles(values, level)
 
     def _interval_at(self, place: int, multiple: float, is_wald: bool) -> tuple[float, float]:
         uncertainty = self._uncertainty

@@ -105,8 +105,9 @@ impl PyKernel {
         }))
     }
 
-    /// Each parameter's name, ends, whether each end is allowed, and whether it can be estimated.
-    fn params(&self) -> Vec<(&str, [f64; 2], [bool; 2], bool)> {
+    /// Each parameter's name, ends, whether each end is allowed, and whether it can be estimated and whether
+    /// it is an end of the support.
+    fn params(&self) -> Vec<(&str, [f64; 2], [bool; 2], [bool; 2])> {
         let params = self.0.spec().params.iter();
         params
             .map(|param| {
@@ -114,7 +115,7 @@ impl PyKernel {
                     &param.name[..],
                     param.kind.domain().ends,
                     param.kind.domain().closed,
-                    param.kind.is_estimable(),
+                    [param.kind.is_estimable(), param.kind.is_support_end()],
                 )
             })
             .collect()

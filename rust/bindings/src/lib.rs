@@ -2,6 +2,7 @@
 
 mod arrays;
 mod call;
+mod groups;
 mod kernel;
 mod logspace;
 mod mixture;
@@ -10,6 +11,8 @@ mod scalar;
 
 #[pyo3::pymodule]
 mod _likeliest {
+    #[pymodule_export]
+    use super::groups::{PyPartition, learn_prior};
     #[pymodule_export]
     use super::kernel::{PyKernel, PyPrior};
     #[pymodule_export]

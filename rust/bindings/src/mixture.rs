@@ -2,10 +2,12 @@
 
 use crate::arrays::{Array, Output, filled, optional_column, table};
 use crate::call::{DataError, attached, detached};
+use crate::groups::PyPartition;
 use crate::kernel::PyPrior;
 use crate::scalar::{PyModel, source};
 use likeliest_core::data::Source;
 use likeliest_core::error::Error;
+use likeliest_core::groups::{HEAD, fit_mixtures, mixture_errors};
 use likeliest_core::mixture::{
     self, Categoricals, Composition, Compositionals, CovariancePrior, DirichletPrior, Gaussian, Gaussians,
     Group, MeanPrior, Member, Mixture, Rows, Scalars, Settings, Shares, Slot, Structure,
@@ -177,6 +179,13 @@ type Theta<'py> = PyReadonlyArray1<'py, f64>;
 /// The most iterations, the tolerance, the number of starts, whether to accelerate, and the seed.
 type SettingsOf = (Option<usize>, Option<f64>, Option<usize>, bool, u64);
 
+fn settings_from(
+    (max_iter, tol, n_starts, accelerate, seed): SettingsOf,
+    report: &(dyn Fn(f64) + Sync),
+) -> Settings<'_> {
+    Settings { options: Options { max_iter, tol }, n_starts, accelerate, seed, report }
+}
+
 #[pymethods]
 impl PyMixture {
     #[new]
@@ -209,8 +218,7 @@ impl PyMixture {
         settings: SettingsOf,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Vector<'py>, Vector<'py>, (&'static str, f64, f64, f64))> {
-        let ((max_iter, tol, n_starts, accelerate, seed), last_report) =
-            (settings, Mutex::new(Instant::now()));
+        let last_report = Mutex::new(Instant::now());
         let report = |value: f64| {
             if let (Some(progress), Ok(mut last)) = (&progress, last_report.lock())
                 && last.elapsed().as_millis() > 100
@@ -219,8 +227,7 @@ impl PyMixture {
                 attached(|py| progress.call1(py, (value,)).map(drop));
             }
         };
-        let settings =
-            Settings { options: Options { max_iter, tol }, n_starts, accelerate, seed, report: &report };
+        let settings = settings_from(settings, &report);
         let fit = |mixture: &Mixture, rows: &Rows| {
             mixture::fit(mixture, rows, start, &settings)
                 .map(|fitted| (mixture.log_prior(&fitted.theta), rows.weight, fitted))
@@ -231,6 +238,44 @@ impl PyMixture {
             PyArray1::from_vec(py, fitted.trace),
             (fitted.status.name(), fitted.loglik, logprior, weight),
         ))
+    }
+
+    /// One record for each group.
+    fn fit_groups<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        partition: &PyPartition,
+        start: Option<Vec<f64>>,
+        settings: SettingsOf,
+    ) -> PyResult<Output<'py>> {
+        let (rows, partition, policy) =
+            (bound(&data)?, partition.over(data.0[0].shape()[0])?, (data.3, self.regularize));
+        let settings = settings_from(settings, &|_| ());
+        filled(py, &[partition.count(), HEAD + self.mixture.template.len()], |out| {
+            self.mixture.confined(|| {
+                fit_mixtures(&self.mixture, &rows(), partition, policy, start.as_deref(), &settings, out)
+            });
+            Ok(())
+        })
+    }
+
+    /// The standard errors of each group's θ, which are given end to end.
+    fn group_errors<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        partition: &PyPartition,
+        thetas: Theta<'py>,
+    ) -> PyResult<Output<'py>> {
+        let (rows, partition, policy) =
+            (bound(&data)?, partition.over(data.0[0].shape()[0])?, (data.3, self.regularize));
+        let thetas = thetas.as_slice()?;
+        filled(py, &[partition.count(), self.mixture.template.len()], |out| {
+            out.copy_from_slice(thetas);
+            self.mixture.confined(|| mixture_errors(&self.mixture, &rows(), partition, policy, out));
+            Ok(())
+        })
     }
 
     fn em_step<'py>(

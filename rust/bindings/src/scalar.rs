@@ -2,9 +2,11 @@
 
 use crate::arrays::{Array, Output, column, filled, optional_column};
 use crate::call::detached;
+use crate::groups::PyPartition;
 use crate::kernel::{PyKernel, PyPrior};
-use likeliest_core::data::Source;
+use likeliest_core::data::{Column, Source};
 use likeliest_core::error::Error;
+use likeliest_core::groups::Job;
 use likeliest_core::objective::{Likelihood, Model, Observed, Sample, Slot};
 use likeliest_core::solve::{self, Estimate, Options};
 use numpy::{PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
@@ -16,6 +18,16 @@ pub struct PyModel(pub Model<'static>);
 /// x, its upper bounds, the weights, x's name in messages, and whether NaN is left out.
 #[derive(FromPyObject)]
 struct Rows<'py>(Array<'py>, Option<Array<'py>>, Option<Array<'py>>, pyo3::pybacked::PyBackedStr, bool);
+
+impl Rows<'_> {
+    fn columns(&self) -> PyResult<(Observed<'_>, Option<Column<'_>>)> {
+        let len = self.0.len();
+        Ok((
+            Observed { x: column(&self.0, len)?, upper: optional_column(&self.1, len)? },
+            optional_column(&self.2, len)?,
+        ))
+    }
+}
 
 /// Per-row values are copied, since a model outlives the call that builds it.
 pub fn source(value: &Bound<'_, PyAny>) -> PyResult<Source<'static>> {
@@ -31,11 +43,8 @@ impl PyModel {
         &self,
         rows: &'a Rows<'_>,
     ) -> PyResult<impl FnOnce() -> Result<Sample<'a>, Error> + Send + use<'a>> {
-        let (len, model, name, omit_missing) = (rows.0.len(), self.0.clone(), &*rows.3, rows.4);
-        let (observed, weights) = (
-            Observed { x: column(&rows.0, len)?, upper: optional_column(&rows.1, len)? },
-            optional_column(&rows.2, len)?,
-        );
+        let (model, name, omit_missing) = (self.0.clone(), &*rows.3, rows.4);
+        let (observed, weights) = rows.columns()?;
         Ok(move || Sample::checked(model, observed, weights, name, omit_missing))
     }
 }
@@ -74,6 +83,30 @@ impl PyModel {
         let bind = self.binder(&rows)?;
         detached(py, || solve::fit(&bind()?.condensed(), start.as_deref(), &Options { max_iter, tol }))
             .map(PyEstimate)
+    }
+
+    /// One record for each group. `settings` are the start, the most iterations, the tolerance, and whether
+    /// to regularize.
+    fn fit_groups<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Rows<'py>,
+        partition: &PyPartition,
+        tied: Vec<bool>,
+        settings: (Option<Vec<f64>>, Option<usize>, Option<f64>, bool),
+    ) -> PyResult<Output<'py>> {
+        let ((observed, weights), (start, max_iter, tol, regularize)) = (rows.columns()?, settings);
+        let job = Job {
+            model: self.0.clone(),
+            partition: partition.over(observed.x.len)?,
+            observed,
+            weights,
+            omit_missing: rows.4,
+            regularize,
+            start: start.as_deref(),
+            options: Options { max_iter, tol },
+        };
+        filled(py, &[job.partition.count(), job.width()], |out| job.run(&tied, out))
     }
 
     fn regularized(&self, py: Python<'_>, rows: Rows<'_>) -> PyResult<Self> {

@@ -18,3 +18,5 @@ pub mod objective;
 pub mod solve;
 
 pub mod mixture;
+
+pub mod groups;

@@ -201,11 +201,15 @@ pub fn fill<T: Send>(out: &mut [T], span: usize, fill: impl Fn(usize, &mut [T]) 
     if out.len() <= span {
         return fill(0, out);
     }
-    let count = out.len().div_ceil(span);
-    let pieces = Mutex::new(out.chunks_mut(span).enumerate());
+    each(out.chunks_mut(span).enumerate(), |(index, piece)| fill(index * span, piece));
+}
+
+/// Calls `work` on each task, in any order.
+pub fn each<T>(tasks: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+    let (count, tasks) = (tasks.len(), Mutex::new(tasks));
     run(count, &|_| {
-        if let Some((index, piece)) = pieces.lock().ok().and_then(|mut pieces| pieces.next()) {
-            fill(index * span, piece);
+        if let Some(task) = tasks.lock().ok().and_then(|mut tasks| tasks.next()) {
+            work(task);
         }
     });
 }

@@ -163,7 +163,19 @@ impl<'a> Column<'a> {
     }
 
     pub fn take(&self, rows: &[usize]) -> Column<'static> {
-        rows.iter().map(|&row| self.get(row)).collect::<Vec<_>>().into()
+        let mut values = Vec::new();
+        self.take_into(rows, &mut values);
+        values.into()
+    }
+
+    #[inline]
+    pub fn take_into(&self, rows: &[usize], out: &mut Vec<f64>) {
+        out.clear();
+        match self.buffer.doubles() {
+            Some(values) => out
+                .extend(rows.iter().map(|&row| values[(self.origin + row as isize * self.stride) as usize])),
+            None => out.extend(rows.iter().map(|&row| self.get(row))),
+        }
     }
 
     /// The first row that passes `test`, and its value.

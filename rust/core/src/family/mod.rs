@@ -1,5 +1,6 @@
-//! The one-dimensional families. Each writes its density once; `kernel` turns it into loops over blocks.
+//! The one-dimensional families. Each writes its density once; `compiled` turns it into loops over blocks.
 
+mod compiled;
 mod glance;
 mod kernel;
 mod spec;
@@ -31,12 +32,12 @@ mod von_mises;
 mod weibull;
 
 pub use glance::{Glance, Known, Starts};
-pub use kernel::{Algebraic, Calculus, Event, Kernel, Query, Seed, Taylor};
+pub use kernel::{Algebraic, Calculus, Event, Kernel, Link, Query, Seed, Taylor, jet_part};
 pub use spec::{Domain, Kind, Param, Spec, Support};
 
 use crate::data::Statistic;
 use crate::simd::{Lanes, Over, Real};
-use kernel::compile;
+use compiled::compile;
 use std::sync::Arc;
 
 /// One value for each parameter.

@@ -186,6 +186,7 @@ impl Spec {
                 .position(|kind| kind == Kind::Concentration)
                 .map_or(1.0, |at| (1.0 + theta[at]).powf(-0.5)),
             Kind::LowerEnd | Kind::UpperEnd => theta[1] - theta[0],
+            Kind::TailIndex => 0.3,
             Kind::Limit => {
                 self.position(|kind| kind == Kind::Intensity).map_or(0.5, |at| 1.0 / (1.0 + theta[at]))
             }

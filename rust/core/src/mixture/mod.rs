@@ -43,7 +43,7 @@ pub struct Mixture {
 }
 
 impl Mixture {
-    fn take(&self, rows: &[usize]) -> Self {
+    pub fn take(&self, rows: &[usize]) -> Self {
         let groups =
             self.groups.iter().map(|group| group.take(rows).unwrap_or_else(|| group.clone())).collect();
         Self { groups, ..self.clone() }

@@ -33,7 +33,7 @@ impl Chart {
         let shape = match (kind, low.is_finite(), high.is_finite()) {
             (Kind::Limit, ..) => Shape::Reciprocal { shift: unit() },
             (Kind::Concentration, ..) => Shape::Log { origin: -1.0 },
-            (Kind::TailIndex, ..) => Shape::Linear { unit: 0.3 },
+
             (_, true, true) => Shape::Logit { low, high },
             (_, true, false) => Shape::Log { origin: low },
             (_, false, true) => Shape::Log { origin: high },
@@ -75,13 +75,13 @@ impl Chart {
 
     /// The derivatives of what kernels take: the parameter, or for a limit its reciprocal.
     pub fn kernel_seed(&self) -> Seed {
-        let both = |slope| Seed { first: slope, second: slope };
+        let both = |slope| Seed::new(slope, slope);
         match self.shape {
-            Shape::Linear { unit } => Seed { first: unit, second: 0.0 },
+            Shape::Linear { unit } => Seed::new(unit, 0.0),
             Shape::Log { origin } => both(self.at - origin),
             Shape::Logit { low, high } => {
                 let first = (self.at - low) * ((high - self.at) / (high - low));
-                Seed { first, second: first * (high + low - 2.0 * self.at) / (high - low) }
+                Seed::new(first, first * (high + low - 2.0 * self.at) / (high - low))
             }
             Shape::Reciprocal { shift } => both(1.0 / self.at + shift),
         }
@@ -92,7 +92,7 @@ impl Chart {
         let seed = self.kernel_seed();
         let Shape::Reciprocal { .. } = self.shape else { return seed };
         let relative = seed.first * self.at;
-        Seed { first: -relative * self.at, second: (2.0 * relative - 1.0) * relative * self.at }
+        Seed::new(-relative * self.at, (2.0 * relative - 1.0) * relative * self.at)
     }
 
     /// Whether the parameter grows with the coordinate.

@@ -15,7 +15,7 @@ pub use model::{Model, Slot};
 pub use prior::{Prior, PriorTerm};
 pub use sample::{Sample, Scratch};
 pub use terms::{Block, log_probabilities};
-pub use validate::{Intake, Observed, check_weights};
+pub use validate::{Intake, LARGEST, Observed, check_weights};
 
 use crate::family::Taylor;
 

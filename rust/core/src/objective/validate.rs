@@ -7,7 +7,7 @@ use crate::family::{Kind, Support};
 use crate::parallel::pieces;
 
 /// Sums and differences of larger values could overflow.
-const LARGEST: f64 = 1e300;
+pub const LARGEST: f64 = 1e300;
 
 /// One column of observations. With `upper`, row i is only known to lie between `x[i]` and `upper[i]`.
 #[derive(Clone)]

@@ -45,6 +45,16 @@ impl<V: Lanes> Jet<V, 1> {
 }
 
 impl<V: Lanes, const N: usize> Jet<V, N> {
+    /// Variable `index`, with its own two derivatives. Past the last variable it is a constant.
+    #[inline(always)]
+    pub fn seeded(value: V, index: usize, first: V, second: V) -> Self {
+        let mut jet = Self::constant(value);
+        if index < N {
+            (jet.gradient[index], jet.hessian[index][index]) = (first, second);
+        }
+        jet
+    }
+
     /// `self + weight · term`.
     #[inline(always)]
     pub fn plus_weighted(self, term: Self, weight: V) -> Self {

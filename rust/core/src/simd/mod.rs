@@ -13,7 +13,7 @@ pub mod slices;
 pub use backend::{Level, Scalar, prefetch};
 pub use elementary::{exp_flushed, exp_normal, log_parts, polynomial};
 pub use jet::Jet;
-pub use lanes::{Lanes, Mask, MaskOf};
+pub use lanes::{Lanes, MAX_WIDTH, Mask, MaskOf};
 pub use real::{Over, Real, Unary};
 
 /// Evaluates `$body` with `$lanes` naming the widest vector type that is allowed on this CPU.

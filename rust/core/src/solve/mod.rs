@@ -15,9 +15,10 @@ mod warm;
 
 pub use fit::{Estimate, Options, Status, fit};
 pub use grid::grid;
-pub use newton::{Climb, Halt};
+pub use newton::{Climb, FINAL_STEP, Halt, WEAK_CURVATURE};
 pub use problem::{Problem, Unknown};
 pub use profile::profile_interval;
 pub use regularize::{regularized, rough_estimate};
-pub use search::attempt;
-pub use starts::{family_starts, repaired};
+pub use search::{attempt, best_of};
+pub use starts::{family_starts, has_several_locations, repaired};
+pub use trust_region::information;

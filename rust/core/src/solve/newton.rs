@@ -8,8 +8,10 @@ use smallvec::{SmallVec, smallvec};
 
 const DEFAULT_ITERATIONS: usize = 300;
 const LARGEST_RADIUS: f64 = 1e12;
-/// A Newton step this short leaves an error of about its square. The second is for a heavy sample.
-const FINAL_STEPS: [f64; 2] = [1e-6, 2e-5];
+/// A Newton step this short leaves an error of about its square.
+pub const FINAL_STEP: f64 = 1e-6;
+/// Below this curvature a maximum may be a ridge.
+pub const WEAK_CURVATURE: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Halt {
@@ -145,7 +147,7 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
     if !climb.is_usable() {
         return climb;
     }
-    let final_step = FINAL_STEPS[usize::from(problem.likelihood.weight() > 1e5)];
+    let final_step = if problem.likelihood.weight() > 1e5 { 20.0 * FINAL_STEP } else { FINAL_STEP };
     let mut travelled: Theta = smallvec![0.0; climb.theta.len()];
     let (mut radius, mut last_length, mut flat_steps, mut rejections) = (1.0, 0.0, 0, 0);
     let (halt, is_suspect) = loop {
@@ -156,8 +158,8 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         let noise = noise + 4e-16 * (climb.steepest_curvature() * problem.likelihood.weight()).sqrt();
         // On a curved ridge the least curvature vanishes only as the climb arrives, so a weak one needs a
         // closer look.
-        let is_weak =
-            curvature.is_some_and(|curvature| curvature < 1e-3 * problem.likelihood.weight().min(1.0));
+        let is_weak = curvature
+            .is_some_and(|curvature| curvature < WEAK_CURVATURE * problem.likelihood.weight().min(1.0));
         let (theta, reach) = climb.along(problem, &u, 1.0);
         let is_close = length < final_step && !is_weak && gain < 1e-9 * problem.likelihood.weight()
             || gain <= noise

@@ -21,13 +21,7 @@ fn ascend(problem: &Problem, start: Theta, options: &Options) -> Climb {
             last.halt = Halt::Maximum
         }
         Halt::Runaway { .. } | Halt::Ridge | Halt::Stalled => last = to_edge(problem, &start, last, options),
-        Halt::Maximum
-            if problem
-                .unknowns
-                .iter()
-                .zip(&last.theta)
-                .any(|(unknown, &at)| grazed(unknown, at).is_some()) =>
-        {
+        Halt::Maximum if (0..start.len()).any(|index| grazed(problem, &last.theta, index).is_some()) => {
             last = to_edge(problem, &last.theta.clone(), last, options)
         }
         _ => {}
@@ -72,15 +66,19 @@ fn stopped_by_rounding(problem: &Problem, theta: &[f64]) -> Option<Halt> {
 }
 
 /// The bound from which only rounding keeps a parameter.
-fn grazed(unknown: &Unknown, at: f64) -> Option<f64> {
-    unknown.bounds.into_iter().find(|&bound| bound != at && (bound - at).abs() < 1e-9 * at.abs())
+fn grazed(problem: &Problem, theta: &[f64], index: usize) -> Option<f64> {
+    let (unknown, at) = (&problem.unknowns[index], theta[index]);
+    let is_endless =
+        unknown.kind == Kind::Limit && at > 1e5 && at * problem.likelihood.unit(theta, index) > 1e9;
+    let is_near = |bound: f64| (bound - at).abs() < 1e-9 * at.abs() || is_endless && bound == f64::INFINITY;
+    unknown.bounds.into_iter().find(|&bound| bound != at && is_near(bound))
 }
 
 fn to_edge(problem: &Problem, start: &[f64], mut last: Climb, options: &Options) -> Climb {
     for (index, unknown) in problem.unknowns.iter().enumerate() {
         let headed = (last.theta[index] != start[index])
             .then(|| unknown.bounds[usize::from(last.theta[index] > start[index])]);
-        let Some(edge) = grazed(unknown, last.theta[index]).or(headed) else { continue };
+        let Some(edge) = grazed(problem, &last.theta, index).or(headed) else { continue };
         if !unknown.is_free() || last.theta[index] == edge {
             continue;
         }

@@ -16,6 +16,17 @@ pub fn family_starts(model: &Model, glance: &Glance, known: &[Option<f64>]) -> S
     starts
 }
 
+/// With the scale free, the location has one mode unless the tails are heavier than Cauchy's.
+pub fn has_several_locations(model: &Model) -> bool {
+    let is_constrained = |kind: Kind, slot: &Slot| match slot {
+        Slot::Known(source) if kind == Kind::Limit => source.get(0) < 1.0,
+        slot => kind.is_width() && !matches!(slot, Slot::Free(None)),
+    };
+    let spec = model.spec();
+    spec.redescending
+        && spec.params.iter().zip(&model.slots).any(|(param, slot)| is_constrained(param.kind, slot))
+}
+
 /// Adds the starts that priors and several modes call for.
 pub fn widened(mut starts: Starts, sample: &Sample, glance: &Glance, problem: &Problem) -> Starts {
     let (model, spec) = (&sample.model, sample.model.spec());
@@ -35,13 +46,7 @@ pub fn widened(mut starts: Starts, sample: &Sample, glance: &Glance, problem: &P
     if priors().count() > 1 {
         from_anchors(&priors().map(|(index, prior)| (index, prior.anchors[0])).collect::<Vec<_>>());
     }
-    // With the scale free, the location has one mode unless the tails are heavier than Cauchy's.
-    let is_constrained = |kind: Kind, slot: &Slot| match slot {
-        Slot::Known(source) if kind == Kind::Limit => source.get(0) < 1.0,
-        slot => kind.is_width() && !matches!(slot, Slot::Free(None)),
-    };
-    if spec.redescending
-        && spec.params.iter().zip(&model.slots).any(|(param, slot)| is_constrained(param.kind, slot))
+    if has_several_locations(model)
         && let Some(location) =
             spec.position(|kind| kind == Kind::Location).filter(|&at| model.slots[at].is_free())
     {

@@ -1,0 +1,186 @@
+"""Many distributions of one form, for the families whose parameters cannot simply broadcast."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..inputs.arrays import Array, Floats, as_numbers, unwrap
+from ..inputs.labels import Labelled
+from .categorical import Categorical
+from .compositions import Dirichlet
+from .model import Model, Values
+from .positive import Beta
+from .scalar import Scalar
+
+
+def stacked(model: Model, values: Values, shape: tuple[int, ...]) -> Any:
+    """The model with an array of values for each of its free parameters. NaN marks a member that has none."""
+    if isinstance(model, Scalar):
+        return model._with_unchecked(values)
+    kind = {Categorical: CategoricalStack, Dirichlet: DirichletStack}.get(type(model), Stack)
+    return kind(model, values, shape)
+
+
+class Stack(Model):
+    """One distribution for each group or row. ``stack[i]`` is one of them, and each method answers for all.
+
+    >>> fits = lk.fit_groups(lk.Categorical(), ["a", "b", "b", "b"], by=[1, 1, 2, 2])
+    >>> fits.dist.pdf("b")
+    array([0.5, 1. ])
+    """
+
+    model: Any
+    shape: tuple[int, ...]
+    _values: Values
+
+    def __init__(self, model: Model, values: Values, shape: tuple[int, ...]) -> None:
+        self.__dict__.update(
+            model=model, _values=dict(values), shape=tuple(shape), _slots={**model._slots, **values}
+        )
+
+    def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return (self.model, self._values, self.shape), {}
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Stack)
+            and self.model == other.model
+            and all(
+                np.array_equal(value, other._values[name], equal_nan=True)
+                for name, value in self._values.items()
+            )
+        )
+
+    __hash__ = Model.__hash__
+
+    def __repr__(self) -> str:
+        return f"<{' × '.join(map(str, self.shape))} distributions of the form {self.model!r}>"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return dict(self._slots)
+
+    def __getitem__(self, index: Any) -> Any:
+        values = {name: value[index] for name, value in self._values.items()}
+        shape = np.broadcast_to(0, self.shape)[index].shape
+        return stacked(self.model, values, shape) if shape else self.model._with(values)
+
+    def _each(self, method: Callable[[Any, tuple[int, ...]], Any]) -> Any:
+        some = next(iter(self._values.values()))
+        has_values = ~np.isnan(some.reshape(*self.shape, -1)).any(axis=-1)
+        found = {index: method(self[index], index) for index in np.ndindex(self.shape) if has_values[index]}
+        blank = np.full(np.shape(next(iter(found.values()), 0)), np.nan)
+        return np.array([found.get(index, blank) for index in np.ndindex(self.shape)]).reshape(
+            self.shape + blank.shape
+        )
+
+    def _at(self, name: str, x: Any, event_ndim: int = 0, **options: Any) -> Any:
+        """A method at one argument for all members, or at one for each."""
+        values = unwrap(x, "x")
+        try:
+            values = np.broadcast_to(values, self.shape + values.shape[values.ndim - event_ndim :])
+        except ValueError:
+            raise DataError(
+                f"x has shape {values.shape}, but it must broadcast to the members' {self.shape}"
+            ) from None
+        return self._each(lambda member, index: getattr(member, name)(values[index], **options))
+
+    def logpdf(self, x: Any) -> Floats:
+        return self._at("logpdf", x, self.model._event_ndim)
+
+    def cdf(self, x: Any) -> Floats:
+        return self._at("cdf", x)
+
+    def sf(self, x: Any) -> Floats:
+        return self._at("sf", x)
+
+    def logcdf(self, x: Any) -> Floats:
+        return self._at("logcdf", x)
+
+    def logsf(self, x: Any) -> Floats:
+        return self._at("logsf", x)
+
+    def ppf(self, q: Any) -> Floats:
+        return self._at("ppf", q)
+
+    def isf(self, q: Any) -> Floats:
+        return self._at("isf", q)
+
+    def tail_mean(self, q: Any, side: str = "lower") -> Floats:
+        return self._at("tail_mean", q, side=side)
+
+    def mean(self) -> Floats:
+        return self._each(lambda member, _: member.mean())
+
+    def var(self) -> Floats:
+        return self._each(lambda member, _: member.var())
+
+    def mode(self) -> Any:
+        return self._each(lambda member, _: member.mode())
+
+    def entropy(self) -> Floats:
+        return self._each(lambda member, _: member.entropy())
+
+    def _leading(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The axes of a sample that come before the members'."""
+        if shape and shape[-len(self.shape) :] != self.shape:
+            raise DataError(f"shape is {shape}, but it must end with the members' {self.shape}")
+        return shape[: -len(self.shape)]
+
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        leading, own = self._leading(shape), range(len(self.shape))
+        draws = self._each(lambda member, _: member._sample(leading, rng))
+        return np.moveaxis(draws, own, [axis + len(leading) for axis in own])
+
+
+class CategoricalStack(Stack):
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        labels: tuple[Any, ...] = self.model.labels
+        return labels
+
+    def logpdf(self, x: Any) -> Floats:
+        probs, codes = self._values["probs"], Labelled.of(x, "x").codes(self.labels)
+        shape = np.broadcast_shapes(codes.shape, self.shape)
+        places = np.broadcast_to(np.nan_to_num(codes).astype(np.intp), shape)[..., None]
+        chosen = np.take_along_axis(np.broadcast_to(probs, (*shape, probs.shape[-1])), places, -1)[..., 0]
+        with np.errstate(divide="ignore"):
+            return np.log(chosen * (codes >= 0)) + 0 * codes
+
+    def _labels_at(self, places: Array) -> Any:
+        labels, is_blank = self.model._as_array()[places], np.isnan(self._values["probs"][..., 0])
+        return np.where(is_blank, np.array(None), labels) if is_blank.any() else labels
+
+    def mode(self) -> Any:
+        return self._labels_at(self._values["probs"].argmax(axis=-1))
+
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        shares = rng.random((*self._leading(shape), *self.shape, 1))
+        return self._labels_at((np.cumsum(self._values["probs"], axis=-1)[..., :-1] <= shares).sum(axis=-1))
+
+
+class DirichletStack(Stack):
+    """Its quantiles are those of each proportion on its own."""
+
+    def _marginals(self) -> Any:
+        alpha = self._values["alpha"]
+        return Beta()._with_unchecked(
+            {"a": alpha, "b": np.maximum(alpha.sum(axis=-1, keepdims=True) - alpha, 1e-300)}
+        )
+
+    def mean(self) -> Floats:
+        return self._marginals().mean()
+
+    def var(self) -> Floats:
+        return self._marginals().var()
+
+    def ppf(self, q: Any) -> Floats:
+        return self._marginals().ppf(as_numbers(q, "q")[..., None])
+
+    def isf(self, q: Any) -> Floats:
+        return self._marginals().isf(as_numbers(q, "q")[..., None])

@@ -1,0 +1,77 @@
+"""A fit without its data."""
+
+from typing import Any, NoReturn
+
+from ..distributions.model import Model, Values
+from ..distributions.rows import RowModel
+from ..errors import DataError
+from ..inputs.arrays import Array
+from ..inputs.table import Keys
+from .fit import Fit, Outcome
+from .uncertainty import Uncertainty
+
+
+class SavedFit(Fit):
+    """What loading or unpickling a fit gives."""
+
+    def __init__(
+        self,
+        model: Model,
+        estimates: dict[str, Any],
+        outcome: Outcome,
+        freedom: int,
+        trace: Array,
+        uncertainty: Uncertainty | None,
+        posterior: Model | None = None,
+        column_names: Keys | None = None,
+    ) -> None:
+        self.model, self._values, self._result, self._count, self._trace = (
+            model,
+            estimates,
+            outcome,
+            freedom,
+            trace,
+        )
+        self._errors, self._posterior, self._column_names = uncertainty, posterior, column_names
+
+    @property
+    def _outcome(self) -> Outcome:
+        return self._result
+
+    @property
+    def _estimates(self) -> dict[str, Any]:
+        return self._values
+
+    @property
+    def _freedom(self) -> int:
+        return self._count
+
+    @property
+    def trace(self) -> Array:
+        return self._trace
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        if self._errors is None:
+            raise DataError(
+                "standard errors need the data, which a saved fit does not hold; read stderr before saving "
+                "to keep them"
+            )
+        return self._errors
+
+    @property
+    def posterior(self) -> Any:
+        return self._posterior or self._check_unchanged()
+
+    def _distribution(self, values: Values) -> Any:
+        dist = self.model._with(values)
+        return (
+            dist._remembering(self._column_names)
+            if isinstance(dist, RowModel) and self._column_names
+            else dist
+        )
+
+    def _check_unchanged(self) -> NoReturn:
+        raise DataError(
+            "this needs the data, which a saved fit does not hold; fit the model again, with start=fit.dist"
+        )

@@ -1,0 +1,88 @@
+//! Partitions of rows into groups, and priors learned from the groups.
+
+use crate::call::detached;
+use crate::kernel::PyPrior;
+use likeliest_core::groups::{self, Evidence, Partition};
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+#[pyclass(name = "Partition", frozen)]
+pub struct PyPartition(Partition, usize);
+
+type Indices<'py> = Bound<'py, PyArray1<i64>>;
+
+impl PyPartition {
+    /// The partition, for data with `len` rows.
+    pub fn over(&self, len: usize) -> PyResult<&Partition> {
+        if len < self.1 {
+            Err(PyValueError::new_err("the groups have more rows than the data"))
+        } else {
+            Ok(&self.0)
+        }
+    }
+}
+
+#[pymethods]
+impl PyPartition {
+    #[staticmethod]
+    fn even(
+        count: usize,
+        size: usize,
+        order: Option<PyReadonlyArray1<'_, i64>>,
+        weights: Option<PyReadonlyArray1<'_, f64>>,
+    ) -> Self {
+        let order = order.map(|order| order.as_array().iter().map(|&row| row as usize).collect());
+        let partition =
+            Partition::even(count, size, order, weights.map(|weights| weights.as_array().to_vec()));
+        let reach = partition.reach();
+        Self(partition, reach)
+    }
+
+    #[staticmethod]
+    fn by_codes(py: Python<'_>, codes: PyReadonlyArray1<'_, i64>) -> PyResult<Option<Self>> {
+        let codes = codes.as_slice()?;
+        Ok(py.detach(|| Partition::by_codes(codes)).map(|partition| Self(partition, codes.len())))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.count()
+    }
+
+    fn rows<'py>(&self, py: Python<'py>, group: usize) -> Indices<'py> {
+        PyArray1::from_iter(py, self.0.rows(group).iter().map(|&row| row as i64))
+    }
+
+    fn leaders<'py>(&self, py: Python<'py>) -> Indices<'py> {
+        PyArray1::from_iter(py, self.0.leaders().map(|row| row as i64))
+    }
+
+    fn labels<'py>(&self, py: Python<'py>) -> Indices<'py> {
+        let mut labels = vec![0; self.1];
+        py.detach(|| self.0.label(&mut labels));
+        PyArray1::from_vec(py, labels)
+    }
+}
+
+/// `constants` are a known rate for "events", if there is one, and what lies within the groups for "means".
+#[pyfunction]
+pub fn learn_prior(
+    py: Python<'_>,
+    kind: &str,
+    columns: Vec<PyReadonlyArray1<'_, f64>>,
+    constants: Vec<f64>,
+    start: Vec<f64>,
+    free: Vec<bool>,
+    sigma_prior: Option<&PyPrior>,
+) -> PyResult<Vec<f64>> {
+    let columns = columns.iter().map(|column| column.as_slice()).collect::<Result<Vec<_>, _>>()?;
+    let evidence = match kind {
+        "counts" => Evidence::Counts(columns),
+        "events" => {
+            Evidence::Events { counts: columns[0], exposures: columns[1], rate: constants.first().copied() }
+        }
+        _ => Evidence::Means { means: columns[0], sizes: columns[1], within: [constants[0], constants[1]] },
+    };
+    let prior = sigma_prior.map(|prior| prior.0.clone());
+    detached(py, || groups::learn_prior(evidence, &start, &free, prior).map(|theta| theta.to_vec()))
+}

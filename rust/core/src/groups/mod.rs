@@ -1,0 +1,15 @@
+//! Many small fits in one call.
+
+mod lockstep;
+mod marginal;
+mod mixtures;
+mod partition;
+mod record;
+mod scalars;
+mod tied;
+
+pub use marginal::{Evidence, learn_prior};
+pub use mixtures::{fit_mixtures, mixture_errors};
+pub use partition::Partition;
+pub use record::HEAD;
+pub use scalars::Job;
