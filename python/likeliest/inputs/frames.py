@@ -117,6 +117,8 @@ def ranks(series: Any, rank: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any
     values too unless they are of a kind that ``rank`` must order."""
     import narwhals as nw
 
+    if series.dtype.is_nested():
+        raise TypeError(f"its type is {series.dtype}")
     if value_type := getattr(getattr(series.to_native(), "type", None), "value_type", None):
         # Arrow cannot join on a dictionary that holds nulls.
         series = _wrap(series.to_native().cast(value_type), "by")
@@ -150,7 +152,14 @@ def build(columns: dict[Any, Any], library: str | None, like: Any = None) -> Any
             values = values if values.implementation.value == library else keys(values)
         if not isinstance(values, np.ndarray):
             return values.to_native().array if library == "pandas" else values.to_native()
-        return values.tolist() if values.dtype.kind == "O" else values
+        if values.dtype.kind in "mM" and library != "pandas" and values.dtype != np.dtype("M8[D]"):
+            # Polars and Arrow have no coarser unit in common.
+            return values.astype(np.promote_types(values.dtype, f"{values.dtype.kind}8[ms]"))
+        if values.dtype.kind != "O":
+            return values
+        cells = values.tolist()
+        # From a list, pandas would round integers beside a null to floats.
+        return values if library == "pandas" and set(map(type, cells)) == {int, type(None)} else cells
 
     native = {name if library == "pandas" else str(name): column(values) for name, values in columns.items()}
     if library == "pandas":

@@ -53,6 +53,15 @@ class GroupKeys:
     def asked(self, keys: Any) -> "GroupKeys":
         """Keys as a user gives them, under these columns' names."""
         names = list(self.columns)
+        if len(names) > 1:
+            if isinstance(keys, np.ndarray) and keys.size and isinstance(keys.flat[0], tuple):
+                keys = list(keys.flat)
+            elif isinstance(keys, tuple) and not any(
+                hasattr(key, "__len__") and not np.isscalar(key) for key in keys
+            ):
+                keys = [keys] if keys else []
+            if isinstance(keys, list) and not keys:
+                keys = np.empty((0, len(names)))
         columns = key_columns(keys, "keys")
         if set(names) <= set(columns) and (isinstance(keys, Mapping) or frames.is_foreign(keys)):
             columns = {name: columns[name] for name in names}
@@ -110,11 +119,17 @@ def key_columns(value: Any, name: str) -> dict[Hashable, Any]:
         is_named = len(dict(found)) == len(found)
         return {key if is_named else f"key_{index}": column for index, (key, column) in enumerate(found)}
     if isinstance(value, np.ma.MaskedArray):
-        value = np.where(np.ma.getmaskarray(value), np.array(None), value.data.astype(object))
+        # As an object, a time in nanoseconds would turn into an integer.
+        null = np.array("NaT", value.dtype) if value.dtype.kind in "mM" else np.array(None)
+        value = (
+            np.where(np.ma.getmaskarray(value), null, value.data) if np.ma.is_masked(value) else value.data
+        )
     # A list's numbers stay as they are, since large integers would round among floats.
     is_mixed = isinstance(value, list | tuple) and len(set(map(type, value))) > 1
     is_rows = isinstance(value, list | tuple) and bool(value) and isinstance(value[0], tuple)
     array = np.atleast_1d(np.array(value, object) if is_mixed or is_rows else unwrap(value, name))
+    if array.dtype.kind == "f" and isinstance(value, list | tuple) and value and type(value[0]) is int:
+        array = objects(value)
     if array.ndim > 2:
         raise DataError(f"{name} has shape {array.shape}, but it must hold one key for each row")
     if array.ndim == 2 and array.shape[1] != 1:
@@ -133,7 +148,10 @@ def _codes(column: Any, name: str) -> Array:
     """Integers that sort as the keys do."""
     if not isinstance(column, np.ndarray):
         if (numbers := frames.plain_numbers(column)) is None:
-            return frames.ranks(column, _ranks)
+            try:
+                return frames.ranks(column, _ranks)
+            except TypeError as error:
+                raise DataError(f"{name} holds a value that cannot be a key: {error}") from None
         column = numbers
     if column.dtype.kind in "bi" or (column.dtype.kind == "u" and column.itemsize < 8):
         return np.ascontiguousarray(column, np.int64)
@@ -157,8 +175,9 @@ def by_keys(by: Any, rows: Observations, count: int, library: str | None) -> tup
     if isinstance(by, str | int):
         by = {by: rows.column(by)}
     elif rows.has_data and isinstance(by, list | tuple) and by and all(isinstance(key, str) for key in by):
-        # As many strings as rows are the keys themselves, unless they all name columns.
-        by = {key: rows.column(key) for key in by} if len(by) != count or rows.has_columns(by) else by
+        # As many strings as rows are the keys themselves, unless they read as a list of columns.
+        has_a_name = len(set(by)) == len(by) and any(rows.has_columns([key]) for key in by[:8])
+        by = {key: rows.column(key) for key in by} if len(by) != count or has_a_name else by
     columns = key_columns(by, "by")
     if not columns:
         raise DataError(f"by is {show(by)}, but it must hold one key for each row")
