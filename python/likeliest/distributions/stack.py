@@ -1,13 +1,16 @@
 """Many distributions of one form, for the families whose parameters cannot simply broadcast."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..errors import DataError
+from ..inputs import frames
 from ..inputs.arrays import Array, Floats, as_numbers, unwrap
 from ..inputs.labels import Labelled
+from ..inputs.table import Table, take
 from .categorical import Categorical
 from .compositions import Dirichlet
 from .model import Model, Values
@@ -18,7 +21,8 @@ from .scalar import Scalar
 def stacked(model: Model, values: Values, shape: tuple[int, ...]) -> Any:
     """The model with an array of values for each of its free parameters. NaN marks a member that has none."""
     if isinstance(model, Scalar):
-        return model._with_unchecked(values)
+        has_blanks = any(np.isnan(value).any() for value in values.values())
+        return ScalarStack(model, values, shape) if has_blanks else model._with_unchecked(values)
     kind = {Categorical: CategoricalStack, Dirichlet: DirichletStack}.get(type(model), Stack)
     return kind(model, values, shape)
 
@@ -70,28 +74,54 @@ class Stack(Model):
         shape = np.broadcast_to(0, self.shape)[index].shape
         return stacked(self.model, values, shape) if shape else self.model._with(values)
 
-    def _each(self, method: Callable[[Any, tuple[int, ...]], Any]) -> Any:
-        some = next(iter(self._values.values()))
-        has_values = ~np.isnan(some.reshape(*self.shape, -1)).any(axis=-1)
-        found = {index: method(self[index], index) for index in np.ndindex(self.shape) if has_values[index]}
-        blank = np.full(np.shape(next(iter(found.values()), 0)), np.nan)
-        return np.array([found.get(index, blank) for index in np.ndindex(self.shape)]).reshape(
-            self.shape + blank.shape
-        )
+    @functools.cached_property
+    def _is_blank(self) -> Array:
+        is_blank = np.zeros(self.shape, bool)
+        for value in self._values.values():
+            is_blank |= np.isnan(value).any(axis=tuple(range(len(self.shape), value.ndim)))
+        return is_blank
 
-    def _at(self, name: str, x: Any, event_ndim: int = 0, **options: Any) -> Any:
-        """A method at one argument for all members, or at one for each."""
-        values = unwrap(x, "x")
+    def _event_shape(self) -> tuple[int, ...]:
+        if not self.model._event_ndim:
+            return ()
+        widths = [value.shape[-1] for name, value in self._values.items() if name not in ("weights", "n")]
+        return (self.model._width() or widths[0],)
+
+    def _each(self, method: Callable[[Any, tuple[int, ...]], Any], own_shape: tuple[int, ...] = ()) -> Any:
+        """``own_shape`` is that of one member's answer."""
+        blank = np.full(own_shape, np.nan)
+        found = [blank if self._is_blank[at] else method(self[at], at) for at in np.ndindex(self.shape)]
+        return np.array(found).reshape(self.shape + own_shape)
+
+    def _spread(self, values: Array, event_ndim: int = 0) -> Array:
         try:
-            values = np.broadcast_to(values, self.shape + values.shape[values.ndim - event_ndim :])
+            return np.broadcast_to(values, self.shape + values.shape[values.ndim - event_ndim :])
         except ValueError:
             raise DataError(
                 f"x has shape {values.shape}, but it must broadcast to the members' {self.shape}"
             ) from None
+
+    def _at(self, name: str, x: Any, event_ndim: int = 0, **options: Any) -> Any:
+        """A method at one argument for all members, or at one for each."""
+        values = self._spread(unwrap(x, "x"), event_ndim)
         return self._each(lambda member, index: getattr(member, name)(values[index], **options))
 
+    def _summary(self, name: str, is_point: bool = True) -> Any:
+        return self._each(lambda member, _: getattr(member, name)(), self._event_shape() * is_point)
+
     def logpdf(self, x: Any) -> Floats:
-        return self._at("logpdf", x, self.model._event_ndim)
+        if getattr(self.model, "_has_open_total", False) and "n" in self._values:
+            # Each row of x brings its own total, so it does no harm that a group's totals vary.
+            probs = {name: value for name, value in self._values.items() if name != "n"}
+            return Stack(self.model._with({"n": 1.0}), probs, self.shape).logpdf(x)
+        is_table = self.model._event_ndim and (isinstance(x, Mapping) or frames.is_foreign(x))
+        if not (is_table and (table := Table(x, "x")).has_names):
+            return self._at("logpdf", x, self.model._event_ndim)
+        count, names = table.count(), self.model._column_names or table.keys
+        rows, columns = self._spread(np.arange(count)), {name: table.raw(name) for name in names}
+        return self._each(
+            lambda member, index: member.logpdf(take(columns, rows[index][None]) if count > 1 else columns)[0]
+        )
 
     def cdf(self, x: Any) -> Floats:
         return self._at("cdf", x)
@@ -115,16 +145,16 @@ class Stack(Model):
         return self._at("tail_mean", q, side=side)
 
     def mean(self) -> Floats:
-        return self._each(lambda member, _: member.mean())
+        return self._summary("mean")
 
     def var(self) -> Floats:
-        return self._each(lambda member, _: member.var())
+        return self._summary("var")
 
     def mode(self) -> Any:
-        return self._each(lambda member, _: member.mode())
+        return self._summary("mode")
 
     def entropy(self) -> Floats:
-        return self._each(lambda member, _: member.entropy())
+        return self._summary("entropy", is_point=False)
 
     def _leading(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The axes of a sample that come before the members'."""
@@ -134,8 +164,29 @@ class Stack(Model):
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         leading, own = self._leading(shape), range(len(self.shape))
-        draws = self._each(lambda member, _: member._sample(leading, rng))
+        draws = self._each(lambda member, _: member._sample(leading, rng), leading + self._event_shape())
         return np.moveaxis(draws, own, [axis + len(leading) for axis in own])
+
+
+class ScalarStack(Stack):
+    """A family's arrays with some members blank. Those borrow another's values, and then answer NaN."""
+
+    def _masked(self, method: Callable[[Any], Any], shape: tuple[int, ...] = ()) -> Floats:
+        if self._is_blank.all():
+            return np.full(np.broadcast_shapes(shape, self.shape), np.nan)
+        donor = self._is_blank.argmin()
+        values = {name: np.where(self._is_blank, own.flat[donor], own) for name, own in self._values.items()}
+        return np.where(self._is_blank, np.nan, method(self.model._with_unchecked(values)))
+
+    def _at(self, name: str, x: Any, event_ndim: int = 0, **options: Any) -> Any:
+        values = as_numbers(x, "x")
+        return self._masked(lambda filled: getattr(filled, name)(values, **options), values.shape)
+
+    def _summary(self, name: str, is_point: bool = True) -> Any:
+        return self._masked(lambda filled: getattr(filled, name)())
+
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        return self._masked(lambda filled: filled._sample(shape, rng), shape)
 
 
 class CategoricalStack(Stack):
@@ -144,8 +195,12 @@ class CategoricalStack(Stack):
         labels: tuple[Any, ...] = self.model.labels
         return labels
 
+    @property
+    def _probs(self) -> Array:
+        return np.broadcast_to(self._slots["probs"], (*self.shape, len(self.labels)))
+
     def logpdf(self, x: Any) -> Floats:
-        probs, codes = self._values["probs"], Labelled.of(x, "x").codes(self.labels)
+        probs, codes = self._probs, Labelled.of(x, "x").codes(self.labels)
         shape = np.broadcast_shapes(codes.shape, self.shape)
         places = np.broadcast_to(np.nan_to_num(codes).astype(np.intp), shape)[..., None]
         chosen = np.take_along_axis(np.broadcast_to(probs, (*shape, probs.shape[-1])), places, -1)[..., 0]
@@ -153,15 +208,15 @@ class CategoricalStack(Stack):
             return np.log(chosen * (codes >= 0)) + 0 * codes
 
     def _labels_at(self, places: Array) -> Any:
-        labels, is_blank = self.model._as_array()[places], np.isnan(self._values["probs"][..., 0])
+        labels, is_blank = self.model._as_array()[places], np.isnan(self._probs[..., 0])
         return np.where(is_blank, np.array(None), labels) if is_blank.any() else labels
 
     def mode(self) -> Any:
-        return self._labels_at(self._values["probs"].argmax(axis=-1))
+        return self._labels_at(self._probs.argmax(axis=-1))
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         shares = rng.random((*self._leading(shape), *self.shape, 1))
-        return self._labels_at((np.cumsum(self._values["probs"], axis=-1)[..., :-1] <= shares).sum(axis=-1))
+        return self._labels_at((np.cumsum(self._probs, axis=-1)[..., :-1] <= shares).sum(axis=-1))
 
 
 class DirichletStack(Stack):
@@ -169,9 +224,8 @@ class DirichletStack(Stack):
 
     def _marginals(self) -> Any:
         alpha = self._values["alpha"]
-        return Beta()._with_unchecked(
-            {"a": alpha, "b": np.maximum(alpha.sum(axis=-1, keepdims=True) - alpha, 1e-300)}
-        )
+        rest = np.maximum(alpha.sum(axis=-1, keepdims=True) - alpha, 1e-300)
+        return stacked(Beta(), {"a": alpha, "b": rest}, alpha.shape)
 
     def mean(self) -> Floats:
         return self._marginals().mean()
