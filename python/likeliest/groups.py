@@ -12,7 +12,7 @@ from .distributions.model import Model, is_free
 from .distributions.scalar import Scalar
 from .engines import shrinkage
 from .engines.empirical import learned_slot
-from .engines.grouped import Grouped
+from .engines.grouped import Grouped, mapped, slots_by_row
 from .engines.options import Options
 from .errors import DataError, GroupWarning
 from .fitting import fit_rows, fittable
@@ -50,8 +50,7 @@ def fit_groups(
     Args:
         by: One key for each row, several such columns, or the names of columns of ``data``.
         axis: In place of ``by``: the axis of ``x`` along which each sample lies. Results have the shape of
-            the
-            other axes. For a vector family the last axis holds the columns.
+            the other axes. For a vector family the last axis holds the columns.
         tied: The parameters that all groups share.
 
     The other arguments are those of ``fit``.
@@ -116,7 +115,7 @@ def fit_groups(
 
 
 def _checked_ties(model: Model, tied: Any) -> tuple[str, ...]:
-    ties = (tied,) if isinstance(tied, str) else tuple(tied)
+    ties = (tied,) if isinstance(tied, str) or not np.iterable(tied) else tuple(tied)
     if ties and not isinstance(model, Scalar):
         raise DataError(
             "tied= shares the parameters of a one-dimensional family among groups, but the model is "
@@ -162,9 +161,12 @@ def _along(
                 f"{name} has shape {array.shape}, but it must lie along the axis or broadcast to {shape}"
             ) from None
 
-    slots = model._knowns() if isinstance(model, Scalar) else {"n": model._slots.get("n")}
-    if by_row := {name: spread(slot, name) for name, slot in slots.items() if isinstance(slot, np.ndarray)}:
-        model = model._with(by_row)
+    def with_spread_slots(family: Model) -> Model:
+        slots = slots_by_row(family).items()
+        by_row = {name: spread(slot, name) for name, slot in slots if isinstance(slot, np.ndarray)}
+        return family._with(by_row) if by_row else family
+
+    model = mapped(model, with_spread_slots)
     values = Censored(*map(flat, bounds)) if len(bounds) > 1 else flat(bounds[0])
     rows = Observations(values, None, None if weights is None else spread(weights, "weights"), nan_policy)
     names = frames.columns(x, "x") if library and axis == 0 and len(outer) == 1 else None

@@ -27,8 +27,7 @@ _PAIRS = {
 _SUPPORTED = (
     "A prior can be learned for: Beta on the p of Bernoulli or Binomial; Gamma on the rate of Poisson or "
     "Exponential; Normal on the mu of Normal, with sigma known or tied; Dirichlet on the probs of "
-    "Categorical or "
-    "Multinomial"
+    "Categorical or Multinomial"
 )
 #: Above this, the dense Newton steps for a Dirichlet take minutes.
 _MOST_CATEGORIES = 500
@@ -132,7 +131,7 @@ def from_counts(prior: Model, counts: Array) -> Learned:
 
 def from_events(prior: Any, counts: Array, exposures: Array) -> Learned:
     """A Gamma prior, from each group's events and exposure."""
-    known, total, exposure, has_rows = _known(prior), counts.sum(), exposures.sum(), exposures > 0
+    known, total, exposure, has_rows = _known(prior), counts.sum(), exposures.sum(), exposures + counts > 0
     rate = known.get("rate", 1 / known["scale"] if "scale" in known else None)
     if not exposure > 0 or (known and not total):
         raise NoEstimateError("the prior has no estimate, since the groups hold no events or no exposure")

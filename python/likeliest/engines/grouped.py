@@ -1,25 +1,51 @@
 """A model bound to rows that fall into groups."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import _likeliest as core
+from ..distributions.compositions import Multinomial
+from ..distributions.independent import Independent
 from ..distributions.mixture import Mixture
-from ..distributions.model import Model, is_free
+from ..distributions.model import EMPTY, Model, is_free
 from ..distributions.rows import RowModel
 from ..distributions.scalar import Scalar
+from ..distributions.truncated import Truncated
 from ..errors import NoEstimateError
 from ..inputs.arrays import Array, as_vector
-from ..inputs.table import Observations
+from ..inputs.table import Observations, Table
 from ..results.bootstrap import resamples
-from ..results.groups import Records
+from ..results.groups import FAILED, Records
 from .binding import Bound, bind, start_of
 from .options import Options
 
 #: The numbers before the parameters in each of the core's records.
 _HEAD = 4
+
+
+def mapped(model: Model, change: Callable[[Any], Model]) -> Any:
+    """The model with a change made to each family in it."""
+    if not isinstance(model, Mixture | Independent):
+        return change(model)
+    parts = dict(enumerate(model.components)) if isinstance(model, Mixture) else model.parts
+    if isinstance(parts, Model):
+        return Independent(mapped(parts, change))
+    changed = {key: mapped(part, change) for key, part in parts.items()}
+    if all(changed[key] is part for key, part in parts.items()):
+        return model
+    if isinstance(model, Mixture):
+        return Mixture(list(changed.values()), weights=model._slots["weights"], tied=model.tied)
+    return Independent(changed)
+
+
+def slots_by_row(family: Model) -> dict[str, Any]:
+    """The slots that may hold a value for each row."""
+    if isinstance(family, Scalar):
+        return family._knowns()
+    return {"n": family._slots["n"]} if isinstance(family, Multinomial) else {}
 
 
 class Grouped:
@@ -30,43 +56,78 @@ class Grouped:
         self, model: Model, rows: Observations, regularize: bool = False, learned: str | None = None
     ) -> None:
         self.given, self.rows, self.weights = model, rows, rows.weights
+        self._flaws: list[Array] = []
         self.model: Any
+        model = mapped(model, self._with_valid_columns)
         if isinstance(model, Scalar):
-            self.count = len(rows.vector()[0])
-            rows.check_length(self.count)
-            self.model, data = bind(self._with_valid_columns(model), rows)
+            self.model, data = bind(model, rows)
+            self.count = len(data[0])
+            self._spoil()
             self.data: Any = (*data[:2], self.weights, *data[3:])
             return
         assert isinstance(model, RowModel)
-        self.model, table = Bound.adapted(model, rows)
-        # The core never sees a prior that is still to be learned.
-        self.count, layout = (
-            table.count(),
-            (self.model.without_priors() if learned else self.model)._cached_layout(table.keys),
-        )
+        self.model, self._table = Bound.adapted(self._with_valid_totals(model), rows)
+        table, self.count = self._table, self._table.count()
         rows.check_length(self.count)
-        for possible in layout.possible(table):
-            self._spoil(~possible)
+        # The core never sees a prior that is still to be learned.
+        layout = (self.model.without_priors() if learned else self.model)._cached_layout(table.keys)
+        self._flaws += [~possible for possible in layout.possible(table)]
+        self._spoil()
         self.bound = Bound(
             self.model, table, layout, *layout.bind(table, self.weights, rows.omit_missing, False, regularize)
         )
 
-    def _spoil(self, is_bad: Array) -> None:
-        if is_bad.any():
-            weights = np.ones(self.count) if self.weights is None else self.weights
-            self.weights = np.where(is_bad & (weights != 0), np.nan, weights)
+    @functools.cached_property
+    def is_left_out(self) -> Array:
+        """The rows that have no weight, or are omitted because all their cells are missing."""
+        is_out = np.zeros(self.count, bool) if self.rows.weights is None else self.rows.weights == 0
+        if self.rows.omit_missing and isinstance(self.model, Scalar):
+            is_out |= np.isnan(self.rows.vector()[0])
+        elif self.rows.omit_missing:
+            keys = self.model._own_keys() or self._table.keys
+            is_out |= ~np.any([self._table.is_present(key) for key in keys], axis=0)
+        return is_out
 
-    def _with_valid_columns(self, model: Scalar) -> Scalar:
+    def _spoil(self) -> None:
+        for is_bad in filter(np.any, self._flaws):
+            weights = np.ones(self.count) if self.weights is None else self.weights
+            self.weights = np.where(is_bad & ~self.is_left_out, np.nan, weights)
+
+    def _with_valid_columns(self, family: Model) -> Model:
+        """The family with its columns looked up, and harmless values in place of bad ones."""
+        slots = slots_by_row(family)
+        columns = {
+            name: as_vector(self.rows.column(slot), name)
+            for name, slot in slots.items()
+            if isinstance(slot, str)
+        }
+        if not columns or len({len(slot) for slot in {**slots, **columns}.values() if np.ndim(slot)}) > 1:
+            return family
         values = {}
-        for name, slot in model._slots.items():
-            if isinstance(slot, str) and len(column := as_vector(self.rows.column(slot), name)) == self.count:
-                is_bad = ~model._form.domains[name].contains(column)
-                if name == "n":
-                    is_bad |= column != np.floor(column)
-                is_left_out = np.isnan(self.rows.vector()[0]) & self.rows.omit_missing
-                self._spoil(is_bad & ~is_left_out)
-                values[name] = np.where(is_bad, 1, column) if is_bad.any() else column
-        return model._with(values) if values else model
+        for name, column in columns.items():
+            if isinstance(family, Truncated) and name not in family._slots:
+                bounds = [bound for bound in slots if bound not in family._slots]
+                low, high = (columns.get(bound, slots[bound]) for bound in bounds)
+                is_fine = np.ceil(low) <= high if family._is_discrete else low < high
+                harmless = -np.inf if name == bounds[0] else np.inf
+            elif isinstance(family, Scalar) and name != "n":
+                is_fine, harmless = family._form.domains[name].contains(column), 1
+            else:
+                is_fine, harmless = (column >= 0) & (column <= 2**53) & (column == np.floor(column)), 1
+            self._flaws.append(~is_fine)
+            values[name] = column if is_fine.all() else np.where(is_fine, column, harmless)
+        return family._with(values)
+
+    def _with_valid_totals(self, model: RowModel) -> RowModel:
+        """A Multinomial without n cannot read a row with only some cells missing."""
+        if not isinstance(model, Multinomial) or model._slots["n"] is not EMPTY:
+            return model
+        table = Table(self.rows.x, self.rows.name)
+        totals, gaps = model._totals(table, table.keys)
+        self._flaws.append(is_partial := (gaps > 0) & (gaps < len(table.keys)))
+        if not is_partial.any():
+            return model
+        return Multinomial(np.nan_to_num(np.floor(totals), posinf=0).clip(0), model._slots["probs"])
 
     @functools.cached_property
     def by_row(self) -> dict[str, Array]:
@@ -101,23 +162,27 @@ class Grouped:
     def knowns(self, partition: core.Partition) -> dict[str, Array]:
         if not self.by_row or not self.count:
             return {}
-        leaders, labels = partition.leaders(), partition.labels()
+        rows = np.flatnonzero(~self.is_left_out)
+        labels = partition.labels()[rows]
+        is_spoilt = self.weights is not None and np.isnan(self.weights[rows])
 
         def own(column: Array) -> Array:
-            values = column[leaders]
-            values[labels[column != values[labels]]] = np.nan
+            values = np.full(len(partition), np.nan)
+            values[labels] = column
+            values[labels[(column != values[labels]) | is_spoilt]] = np.nan
             return values
 
-        return {name: own(column) for name, column in self.by_row.items()}
+        return {name: own(column[rows]) for name, column in self.by_row.items()}
 
     def subset(self, positions: Array) -> tuple[Model, Observations]:
         """The model and the rows of one group, as they were given."""
-        model = (
-            self.model._with({name: column[positions] for name, column in self.by_row.items()})
-            if self.by_row
-            else self.model
-        )
-        rows = self.rows.taken(positions)
+
+        def taken(family: Model) -> Model:
+            slots = slots_by_row(family).items()
+            values = {name: slot[positions] for name, slot in slots if isinstance(slot, np.ndarray)}
+            return family._with(values) if values else family
+
+        model, rows = mapped(self.model, taken), self.rows.taken(positions)
         names = {name: slot for name, slot in self.given._slots.items() if isinstance(slot, str)}
         return model._with(names) if names and isinstance(model, Scalar) else model, rows
 
@@ -166,19 +231,26 @@ class Grouped:
             else np.full_like(thetas, np.nan)
         )
         both = [bound.layout.unpack(thetas), bound.layout.unpack(errors)]
+        for value in (value for values in both for value in values.values()):
+            # This includes the zeros beside a diagonal.
+            value[records[:, 0] >= FAILED] = np.nan
         return records, _in_order(self.model, both) if isinstance(self.model, Mixture) else both
 
 
-def refits(model: Model, rows: Observations, options: Options, count: int, seed: int) -> dict[str, Array]:
-    """The estimates from ``count`` resamples of the rows."""
-    grouped = Grouped(model, rows, options.regularize)
-    if isinstance(model, Scalar) and any(
-        model._form.domains[name].is_end for name, slot in model._slots.items() if is_free(slot)
+def _check_resampling(family: Model) -> Model:
+    if isinstance(family, Scalar) and any(
+        family._form.domains[name].is_end for name, slot in family._slots.items() if is_free(slot)
     ):
         raise NoEstimateError(
             "no resample reaches past the data, so the bootstrap fails for an end of the support; use "
             "method='profile'"
         )
+    return family
+
+
+def refits(model: Model, rows: Observations, options: Options, count: int, seed: int) -> dict[str, Array]:
+    """The estimates from ``count`` resamples of the rows."""
+    grouped = Grouped(mapped(model, _check_resampling), rows, options.regularize)
     weights = np.ones(grouped.count) if rows.weights is None else rows.weights.astype(float)
     parts = [
         grouped.fit(partition, options, with_errors=False).estimates

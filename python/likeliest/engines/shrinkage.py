@@ -8,7 +8,7 @@ from .. import _likeliest as core
 from ..distributions.categorical import Categorical
 from ..distributions.compositions import Dirichlet, Multinomial
 from ..distributions.model import EMPTY, Model, is_free
-from ..distributions.positive import Beta, Gamma
+from ..distributions.positive import Beta
 from ..distributions.real import Normal
 from ..distributions.scalar import Scalar
 from ..distributions.stack import stacked
@@ -32,21 +32,13 @@ class Totals:
             else grouped.bound.data[0]
         )
         self.columns = [
-            column.astype(float, copy=False)
-            for array in arrays
-            for column in array.reshape(grouped.count, -1).T
+            column.astype(float, copy=False) for array in arrays for column in np.atleast_2d(array.T)
         ]
         self.weights = np.ones(grouped.count) if grouped.weights is None else grouped.weights.astype(float)
         self.has_gap = (
             np.isnan(self.columns).any(axis=0) if len(self.columns) > 1 else np.isnan(self.columns[0])
         )
-        if (
-            isinstance(self.model, Multinomial)
-            and (self.has_gap & ~np.isnan(self.columns).all(axis=0)).any()
-            and grouped.rows.omit_missing
-        ):
-            raise DataError("a row with only some cells missing has no conjugate posterior; drop such rows")
-        self.is_left_out = (self.weights == 0) | (self.has_gap & grouped.rows.omit_missing)
+        self.is_left_out = grouped.is_left_out
 
     def keep(self, is_valid: Array) -> None:
         """Leave out the rows of all other groups."""
@@ -54,7 +46,8 @@ class Totals:
 
     def __call__(self, values: Any) -> Array:
         with np.errstate(invalid="ignore"):
-            return np.bincount(self.labels, np.where(self.is_left_out, 0, self.weights * values), self.size)
+            terms = np.where(self.is_left_out, 0, self.weights * values)
+        return np.bincount(self.labels, terms, self.size).astype(float, copy=False)
 
     def counts(self) -> Array:
         """Each group's count of each category."""
@@ -127,18 +120,18 @@ def learn(grouped: Grouped, partition: core.Partition, name: str) -> tuple[Recor
     width = 0 if is_scalar else len(model._labels) if isinstance(model, Categorical) else len(total.columns)
     inside: Any = dict.fromkeys(free, 0.5) if is_scalar else {name: np.full(width, 1 / width)}
     # A row is valid if it is possible at some parameters; for a Normal, at its own value.
-    logs = total.columns[0] * 0 if isinstance(model, Normal) else total.logliks(inside)
+    logs = total.columns[0] if isinstance(model, Normal) else total.logliks(inside)
     if isinstance(model, Normal) and not is_free(known := list(model._slots.values())[1]):
         logs = np.where(known > 0, logs, np.nan)
     is_bad = ~total.is_left_out & ~(
         np.isfinite(logs) & ~total.has_gap & (total.weights > 0) & (total.weights < np.inf)
     )
-    n = np.bincount(total.labels, np.where(total.has_gap, 0, total.weights), total.size)
+    n = np.bincount(total.labels, np.where(total.is_left_out | total.has_gap, 0, total.weights), total.size)
     is_valid = (np.bincount(total.labels, is_bad, total.size) == 0) & (n > 0)
     if not is_valid.any():
         raise DataError(
-            f"no group has valid data for {grouped.given!r}, so no prior can be learned; lk.fit names a bad "
-            "row"
+            f"no group has valid data for {grouped.given!r}, so no prior can be learned; "
+            "lk.fit names a bad row"
         )
     total.keep(is_valid)
     is_valid[-1] = True
@@ -156,7 +149,7 @@ def learn(grouped: Grouped, partition: core.Partition, name: str) -> tuple[Recor
         codes, total(total.logliks(estimates)), logprior, n, estimates, stderr, {}, learned.posterior
     )
     records = records.mapped(lambda values: _masked(values, is_valid))._replace(codes=codes, n=n)
-    form = {Beta: Beta, Gamma: Gamma, Normal: Normal, Dirichlet: Dirichlet}[type(model._slots[name])]()
+    form = type(model._slots[name])()
     return (
         records.mapped(lambda values: values[:-1]),
         records.mapped(lambda values: values[-1:]),
@@ -171,18 +164,23 @@ def with_posterior(
     """The records with their posteriors if the prior is conjugate, that of an unseen group, and the
     posteriors' form."""
     free = {name: slot for name, slot in grouped.model._slots.items() if is_free(slot)}
-    if len(free) != 1 or EMPTY in free.values() or not grouped.count:
+    has_totals = isinstance(grouped.model, Scalar | Categorical | Multinomial)
+    if len(free) != 1 or EMPTY in free.values() or not has_totals:
         return records, None, None
     ((name, prior),) = free.items()
     total, is_valid = Totals(grouped, partition), np.append(records.codes < FAILED, True)
+    # Neither a row with only some cells missing nor one measured without error has a conjugate posterior.
+    widths = [grouped.model._slots.get(width) for width in ("sigma", "var") if name == "mu"]
+    is_odd = total.has_gap | np.any([width == 0 for width in widths if width is not None], axis=0)
+    is_valid[total.labels[is_odd & ~total.is_left_out]] = False
     total.keep(is_valid)
-    found: Any = None
+    found: Any
     if isinstance(grouped.model, Scalar):
         known = {other: slot for other, slot in grouped.model._slots.items() if other != name}
         found = conjugate.of_scalar(
             grouped.model, name, prior, known, total.columns, ~total.is_left_out, total
         )
-    elif isinstance(grouped.model, Categorical | Multinomial):
+    else:
         found = stacked(Dirichlet(), {"alpha": prior.params["alpha"] + total.counts()}, (total.size,))
     if found is None:
         return records, None, None

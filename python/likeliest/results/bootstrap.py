@@ -35,8 +35,7 @@ def percentiles(values: Array, level: float) -> tuple[Any, Any]:
     if has_failed.mean() > tail:
         raise NoEstimateError(
             f"{has_failed.sum():,} of {len(values):,} resamples have no estimate, which is more than a tail "
-            "of the "
-            "interval holds; use method='profile', a prior, or regularize=True"
+            "of the interval holds; use method='profile', a prior, or regularize=True"
         )
     low, high = np.quantile(values[~has_failed], [tail, 1 - tail], axis=0, method="inverted_cdf")
     if np.all(low == high):
