@@ -1,0 +1,237 @@
+"""Keys of every kind, and frames in and out."""
+
+import datetime as dt
+import pickle
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import likeliest as lk
+
+X = [7, 1, 4, 9, 3]
+#: Three keys of each kind, in order.
+KINDS = {
+    "ints": [-5, 0, 3],
+    "sparse": [-(2**63), 0, 2**63 - 1],
+    "close": [2**62, 2**62 + 1, 2**62 + 2],
+    "floats": [-0.5, 0.25, np.inf],
+    "strings": ["", "Zoo", "éa"],
+    "bytes": [b"a", b"b", b"c"],
+    "dates": [dt.date(1969, 1, 1), dt.date(2020, 2, 29), dt.date(2021, 1, 1)],
+    "times": [dt.datetime(2020, 1, 1, 0, 0, 0, tick) for tick in range(3)],
+    "zoned": [dt.datetime(2020, 1, 1, hour, tzinfo=ZoneInfo("Europe/Paris")) for hour in range(3)],
+    "spans": [dt.timedelta(days) for days in range(3)],
+}
+HOLDERS = {
+    "list": list,
+    "objects": lambda keys: np.array(keys, object),
+    "pandas objects": lambda keys: pd.Series(keys, dtype=object),
+    "pandas nullable": lambda keys: pd.Series(pd.array(keys)),
+    "pandas arrow": lambda keys: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(keys))),
+    "pandas categorical": lambda keys: pd.Series(pd.array(keys)).astype("category"),
+    "polars": pl.Series,
+    "arrow": pa.array,
+    "arrow chunks": lambda keys: pa.chunked_array([pa.array(keys)[:2], pa.array(keys)[2:]]),
+    "arrow dictionary": lambda keys: pa.array(keys).dictionary_encode(),
+}
+FRAMES = {
+    "pandas": lambda columns: pd.DataFrame(columns).rename(index=lambda row: 50 - row),
+    "nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    "arrow-backed": lambda columns: pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
+    "polars": pl.DataFrame,
+    "arrow": pa.table,
+}
+each_frame = pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+
+
+def as_lists(frame):
+    return pa.table(frame).to_pydict()
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+@pytest.mark.parametrize("keys", KINDS.values(), ids=KINDS)
+def test_keys_sort_and_are_found(keys, hold):
+    for a, b, c in (keys, [*keys[:2], None]):
+        by = hold([c, a, b, c, a])
+        fits = lk.fit_groups(lk.Poisson(), X, by=by)
+        assert_allclose(fits.params["rate"], [2, 4, 8])
+        assert [fits[key].n for key in (a, b, c)] == [fits[key].n for key in fits.keys] == [2, 1, 2]
+        assert_allclose(fits.at(by).params["rate"], [8, 2, 4, 8, 2])
+        assert_allclose(fits.at([b, c]).params["rate"], [4, 8])
+        assert_allclose(fits.at(fits.keys).params["rate"], [2, 4, 8])
+        assert as_lists(fits.to_frame())["key"] == [a, b, c]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.array([0, 2**63, 2**64 - 1], np.uint64),
+        np.array([-128, 0, 127], np.int8),
+        np.array([-(10**30), 10**30, 10**30 + 1]),
+        np.array(["a", "b", "c"]),
+        np.array(["a", "b", "c"], np.dtypes.StringDType()),
+        np.array([1, 2, np.nan], np.float32),
+        *(np.array([1, 2, "NaT"], unit) for unit in ("M8[ns]", "M8[D]", "M8[M]", "m8[ns]", "m8[D]")),
+        np.ma.array([1, 2, 1], mask=[0, 0, 1]),
+        np.ma.array(["a", "b", "a"], mask=[0, 0, 1]),
+        np.ma.array(np.array([1, 2, 1], "M8[ns]"), mask=[0, 0, 1]),
+        np.array([False, True, None]),
+        np.array([1, "a", None], object),
+    ],
+    ids=lambda keys: str(keys.dtype),
+)
+def test_numpy_keys(keys):
+    fits = lk.fit_groups(lk.Poisson(), X, by=keys[[2, 0, 1, 2, 0]])
+    assert_allclose([fits.params["rate"], fits.at(keys).params["rate"]], [[2, 4, 8]] * 2)
+    assert [fits[key].n for key in fits] == [2, 1, 2]
+    assert fits[keys[1]].n == 1
+    assert len(fits.to_frame()) == 3
+    for frame in (pl.DataFrame, pa.table) if keys.dtype.kind in "mM" else ():
+        assert len(lk.fit_groups(lk.Poisson(), "x", by=keys, data=frame({"x": X[:3]})).to_frame()) == 3
+
+
+def test_a_list_of_huge_integers_is_not_rounded():
+    assert lk.fit_groups(lk.Poisson(), X[:3], by=[2**63 + 1, 2**63, -1]).keys.tolist() == [
+        -1,
+        2**63,
+        2**63 + 1,
+    ]
+
+
+def test_all_kinds_of_null_are_one_group():
+    fits = lk.fit_groups(lk.Poisson(), X, by=[None, np.nan, pd.NA, pd.NaT, "a"])
+    assert (fits.keys.tolist(), fits.n.tolist()) == (["a", None], [1, 4])
+    for hold in (pl.Series, pa.array):
+        assert lk.fit_groups(lk.Poisson(), X, by=hold([None, np.nan, 0.0, -0.0, None])).n.tolist() == [2, 3]
+        assert lk.fit_groups(lk.Poisson(), X, by=hold([None] * 5)).n.tolist() == [5]
+
+
+@pytest.mark.parametrize(
+    "by",
+    [
+        pd.Categorical(list("cabca"), categories=list("zcba")),
+        pl.Series(list("cabca"), dtype=pl.Categorical),
+        pl.Series(list("cabca"), dtype=pl.Enum(list("zcba"))),
+        pd.Index(list("cabca")),
+    ],
+)
+def test_categories_sort_by_value_and_unused_ones_make_no_group(by):
+    fits = lk.fit_groups(lk.Poisson(), X, by=by)
+    assert (fits.keys.tolist(), fits.n.tolist()) == (["a", "b", "c"], [2, 1, 2])
+    assert as_lists(fits.to_frame())["key"] == ["a", "b", "c"]
+
+
+@each_frame
+def test_several_columns(frame):
+    data = frame({"shop": ["b", "a", None, "b", "a"], "week": [1, 2, 1, 1, 1], "x": X})
+    fits = lk.fit_groups(lk.Poisson(), "x", by=["shop", "week"], data=data)
+    assert fits.keys.tolist() == [("a", 1), ("a", 2), ("b", 1), (None, 1)]
+    assert fits["b", 1].params["rate"] == 8
+    assert_allclose(fits.at(data).params["rate"], [8, 1, 4, 8, 3])
+    assert_allclose(fits.at([("a", 2), ("a", 3)]).params["rate"], [1, np.nan])
+    assert_allclose(fits.at(fits.keys).params["rate"], [3, 1, 8, 4])
+    assert_allclose(fits.at(("a", 2)).params["rate"], [1])
+    assert len(fits.at([])) == 0
+    assert as_lists(fits.to_frame())["shop"] == ["a", "a", "b", None]
+    assert_array_equal(lk.fit_groups(lk.Poisson(), X, by=[data["shop"], data["week"]]).keys, fits.keys)
+
+
+def test_several_columns_without_a_frame():
+    shops, weeks = list("babba"), [1, 2, 1, 1, 1]
+    for by in (list(zip(shops, weeks)), [np.array(shops), np.array(weeks)], {"s": shops, "w": weeks}):
+        assert lk.fit_groups(lk.Poisson(), X, by=by).keys.tolist() == [("a", 1), ("a", 2), ("b", 1)]
+
+
+@each_frame
+@pytest.mark.parametrize("rate", [lk.Gamma(), lk.Gamma(2, rate=1), lk.LogNormal(0, 1)], ids=repr)
+def test_a_frame_gives_what_arrays_do(frame, rate):
+    columns = {"k": list("babba"), "x": [70, 1, None, 90, 3], "e": [1.0, 2, 1, 2, 3.5], "w": [1, 2, 1, 1, 3]}
+    data = frame(columns)
+    fits = lk.fit_groups(
+        lk.Poisson(rate, exposure="e"), "x", by="k", data=data, weights="w", nan_policy="omit"
+    )
+    x, model = np.ma.array([70, 1, -5, 90, 3], mask=[0, 0, 1, 0, 0]), lk.Poisson(rate, exposure=columns["e"])
+    plain = lk.fit_groups(model, x, by={"k": columns["k"]}, weights=columns["w"], nan_policy="omit")
+    assert type(fits.to_frame()) is type(data)
+    assert type(plain.to_frame()) is pd.DataFrame
+    assert as_lists(fits.to_frame()) == as_lists(plain.to_frame())
+    assert_allclose(fits["b"].params["rate"], plain.params["rate"][1])
+    assert data.equals(frame(columns))
+
+
+@each_frame
+def test_a_frame_along_an_axis(frame):
+    data = frame({"u": [1, 2, 3], "t": [4, 6, 8]})
+    columns = as_lists(lk.fit_groups(lk.Poisson(), data, axis=0).to_frame())
+    assert (columns["key"], columns["rate"]) == (["u", "t"], [2, 6])
+    assert_allclose(lk.fit_groups(lk.Poisson(), data, axis=1).params["rate"], [2.5, 4, 5.5])
+
+
+@each_frame
+def test_a_frame_with_no_rows(frame):
+    data = frame({"k": ["a"], "x": [1]})[:0]
+    assert len(lk.fit_groups(lk.Poisson(), "x", by="k", data=data).to_frame()) == 0
+
+
+@each_frame
+@pytest.mark.parametrize(
+    "names", [{"x": "sodl"}, {"by": "sodl"}, {"by": ["shop", "sodl"]}, {"weights": "sodl"}]
+)
+def test_a_misspelt_column_lists_near_matches(frame, names):
+    data = frame({"shop": list("babba"), "sold": X})
+    with pytest.raises(lk.DataError, match="did you mean 'sold'"):
+        lk.fit_groups(lk.Poisson(), data=data, **{"x": "sold", "by": "shop", **names})
+
+
+def test_a_misspelt_column_among_as_many_rows():
+    with pytest.raises(lk.DataError, match="did you mean 'week'"):
+        lk.fit_groups(lk.Poisson(), [1, 2], by=["shop", "weak"], data={"shop": [1, 1], "week": [1, 2]})
+
+
+@pytest.mark.parametrize("hold", [pd.Series, pl.Series, pa.array])
+def test_lists_are_no_keys(hold):
+    with pytest.raises(lk.DataError, match="cannot be a key"):
+        lk.fit_groups(lk.Poisson(), [1, 2], by=hold([[1], [2]]))
+
+
+def test_a_multi_index_is_several_columns():
+    by = pd.MultiIndex.from_tuples([(2, "a"), (1, "b")], names=["week", "shop"])
+    assert lk.fit_groups(lk.Poisson(), [1, 2], by=by).to_frame()["shop"].tolist() == ["b", "a"]
+
+
+@each_frame
+def test_results_pickle(frame):
+    fits = lk.fit_groups(lk.Poisson(), "x", by="k", data=frame({"k": list("babba"), "x": X}))
+    loaded = pickle.loads(pickle.dumps(fits))
+    assert as_lists(loaded.to_frame()) == as_lists(fits.to_frame())
+    assert loaded["a"].params == {"rate": 2}
+
+
+def test_a_key_column_keeps_its_name():
+    frame = lk.fit_groups(lk.Poisson(), X, by={"n": list("babba")}).to_frame()
+    assert list(frame) == ["n", "rate", "rate_stderr", "loglik", "n_fit", "status"]
+
+
+def test_unseen_keys():
+    fits = lk.fit_groups(lk.Poisson(), X, by=list("cabca"))
+    assert "a" in fits
+    assert "z" not in fits
+    with pytest.raises(KeyError, match="'z'"):
+        fits["z"]
+    found = fits.at(["z", "b"])
+    assert (found.status.tolist(), found["b"].n) == (["unseen", "converged"], 1)
+    assert_allclose(found.dist.mean(), [np.nan, 4])
+
+
+def test_results_do_not_follow_later_changes_to_the_data():
+    x, by = np.array(X, float), np.array([0, 0, 1, 1, 2])
+    fits = lk.fit_groups(lk.Poisson(), x, by=by)
+    x[0], by[:] = 100, 7
+    assert (fits.keys.tolist(), fits.params["rate"].tolist()) == ([0, 1, 2], [4, 6.5, 3])
+    with pytest.raises(lk.DataError, match="changed"):
+        fits[0]
