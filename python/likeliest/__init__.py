@@ -1,6 +1,7 @@
 """Fast maximum-likelihood and MAP estimation that is right, or says why not."""
 
 from ._likeliest import VERSION as __version__
+from .classifying import fit_classifier
 from .distributions.categorical import Categorical
 from .distributions.compositions import Dirichlet, Multinomial
 from .distributions.custom import Custom, from_scipy
@@ -14,6 +15,7 @@ from .distributions.discrete import (
     Poisson,
 )
 from .distributions.independent import Independent
+from .distributions.linear import Linear
 from .distributions.mixture import Mixture
 from .distributions.model import Model
 from .distributions.multivariate_normal import InverseWishart, MultivariateNormal
@@ -29,12 +31,17 @@ from .distributions.positive import (
 )
 from .distributions.real import GEV, Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT, Uniform, VonMises
 from .distributions.truncated import Truncated
+from .engines.summary import Summary
 from .errors import ConvergenceError, DataError, Error, GroupWarning, NoEstimateError
 from .fitting import elbo, em_step, fit
 from .grids import grid
 from .groups import fit_groups
 from .inputs.censored import Censored
+from .inputs.chunks import Chunks
+from .loading import from_json
 from .logspace import log_softmax, logsumexp, softmax
+from .penalties import l1_strength, weight_decay
+from .results.classifier import Classifier
 from .results.fit import Fit
 from .results.grid import Grid
 from .results.groups import GroupFits
@@ -49,6 +56,8 @@ __all__ = [
     "Categorical",
     "Cauchy",
     "Censored",
+    "Chunks",
+    "Classifier",
     "Constant",
     "ConvergenceError",
     "Custom",
@@ -68,6 +77,7 @@ __all__ = [
     "InverseGamma",
     "InverseWishart",
     "Laplace",
+    "Linear",
     "LogNormal",
     "Logistic",
     "Mixture",
@@ -80,6 +90,7 @@ __all__ = [
     "Pareto",
     "Poisson",
     "StudentT",
+    "Summary",
     "Truncated",
     "Uniform",
     "VonMises",
@@ -88,13 +99,17 @@ __all__ = [
     "elbo",
     "em_step",
     "fit",
+    "fit_classifier",
     "fit_groups",
+    "from_json",
     "from_scipy",
     "get_num_threads",
     "grid",
+    "l1_strength",
     "log_softmax",
     "logsumexp",
     "set_num_threads",
     "show_config",
     "softmax",
+    "weight_decay",
 ]

@@ -14,6 +14,10 @@ class DataError(Error, ValueError):
     """The data, a parameter or an option breaks a requirement, which the message names."""
 
 
+class NoRowsError(DataError):
+    """No row has a value and a weight. For one chunk of many, that is no error."""
+
+
 class NoEstimateError(Error, ValueError):
     """There is no maximum, not even on an edge. The message names the cause and a remedy."""
 

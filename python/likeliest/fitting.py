@@ -1,22 +1,28 @@
 """Maximum-likelihood and MAP fits, and single steps of EM."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from .distributions.independent import Independent
+from .distributions.linear import has_linear
 from .distributions.mixture import Mixture
 from .distributions.model import Model
 from .distributions.rows import RowModel
 from .distributions.scalar import Scalar
 from .distributions.vector import check_simplex
+from .engines import streams
 from .engines.binding import Bound
 from .engines.columns import ColumnsFit
+from .engines.linear import LinearFit
 from .engines.mixture import MixtureFit
 from .engines.options import DEFAULTS, Options
 from .engines.scalar import ScalarFit
-from .errors import DataError
+from .engines.summary import UnsummarisedError, has_statistics, summarised
+from .errors import DataError, NoEstimateError
 from .inputs.arrays import as_numbers, show
+from .inputs.chunks import Stream
 from .inputs.table import Observations
 from .results.fit import Fit
 
@@ -41,8 +47,10 @@ def fit(
 
     Args:
         model: A family, or a model built from families.
-        x: The rows: an array, a list, a tensor, a column, a frame or ``Censored``.
-        data: A frame or matrix whose columns ``x``, ``weights`` and the slots may name.
+        x: The rows: an array, a list, a tensor, a column, a frame, ``Censored``, ``Chunks`` or a Dask
+            collection.
+        data: A frame or matrix whose columns ``x``, ``weights`` and the slots may name, and which holds the
+            predictors of ``Linear`` slots.
         weights: Frequencies: a whole number stands for that many copies of its row.
         nan_policy: ``"omit"`` leaves missing cells out of the likelihood.
         regularize: Put a weak prior, scaled to the data, on each empty slot that could run away.
@@ -68,6 +76,10 @@ def fit(
     except ValueError:  # An array among the options has no single truth value.
         is_default = False
     options = DEFAULTS if is_default else Options(*given).checked()
+    if (
+        type(x) is not np.ndarray or weights is not None or not (data is None or type(data) is np.ndarray)
+    ) and (stream := Stream.of(x, data, weights, nan_policy)):
+        return fit_stream(model if isinstance(model, Scalar) else fittable(model), stream, options)
     rows = Observations(x, data, weights, nan_policy)
     if options.start is not None and isinstance(model, Model):
         model, rows = _aligned(model, rows, options.start)
@@ -81,11 +93,37 @@ def _aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Obser
 
 
 def fit_rows(model: Model, rows: Observations, options: Options) -> Fit:
+    if has_linear(model):
+        return LinearFit(model, rows, options)
     if isinstance(model, Scalar):
         return ScalarFit(model, rows, options)
     if isinstance(model, Independent):
         return ColumnsFit(model, rows, options, fit_rows)
     return MixtureFit(fittable(model), rows, options)
+
+
+def fit_stream(model: Model, stream: Stream, options: Options) -> Fit:
+    """One pass if the rows have sufficient statistics. Otherwise a survey, and one pass for each
+    iteration."""
+    streams.check_streamable(model)
+    if options.start is not None:
+        model = model._labelled_like(options.start)
+    # Weak priors on a covariance are scaled by the rows themselves.
+    if has_statistics(model) and not (options.regularize and model._event_ndim):
+        with contextlib.suppress(UnsummarisedError):
+            return summarised(model, stream).fitted(options)
+    rows, model, names, digests = streams.survey(stream, model)
+    model = streams.with_labels(model, rows)
+    if isinstance(model, Independent) and options.start is None:
+        # All columns climb in the same passes, from their own fits to the sample.
+        with contextlib.suppress(NoEstimateError):
+            options = options._replace(start=fit_rows(model, rows, options).dist)
+    rows = streams.attached(stream, streams.Job(model, names), rows, digests)
+    result = (
+        MixtureFit(model, rows, options) if isinstance(model, Independent) else fit_rows(model, rows, options)
+    )
+    result.model = streams.without_sample(result.model, model)
+    return result
 
 
 def fittable(model: Any) -> RowModel:

@@ -1,5 +1,6 @@
 """Likelihood grids."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -13,10 +14,12 @@ from .distributions.model import EMPTY, Model, check_priors, is_free
 from .distributions.scalar import Scalar
 from .distributions.univariate import Univariate
 from .distributions.vector import check_simplex
+from .engines import streams
 from .engines.binding import Bound, bind
 from .errors import DataError, NoEstimateError, check_size
 from .fitting import fit, fittable
 from .inputs.arrays import Array, as_numbers, show
+from .inputs.chunks import Stream
 from .inputs.table import Observations
 from .results.grid import Axis, Grid
 
@@ -45,7 +48,6 @@ def grid(
     >>> round(lk.grid(lk.Bernoulli(), flips, {"p": np.linspace(0.001, 0.999, 999)}).mle["p"], 9)
     0.7
     """
-    rows = Observations(x, data, weights, nan_policy)
     check_priors(getattr(model, "_slots", {}))
     if not (axes is None or isinstance(axes, Mapping)):
         raise DataError(
@@ -59,6 +61,21 @@ def grid(
             weights=weights,
             nan_policy=nan_policy,
         )
+    stream = Stream.of(x, data, weights, nan_policy)
+    if stream is None:
+        return Grid(*_laid(model, axes, 0, Observations(x, data, weights, nan_policy)))
+    streams.check_by_name(model)
+    if streams.has_labels(model):
+        model = streams.with_labels(model, streams.survey(stream, model).rows)
+    parts = stream.map(functools.partial(_laid, model, axes))
+    laid, loglik = next(parts)
+    for _, part in parts:
+        loglik += part
+    return Grid(laid, loglik)
+
+
+def _laid(model: Model, axes: Mapping[str, Any], _: int, rows: Observations) -> tuple[list[Axis], Array]:
+    """The checked axes, and the log-likelihood at each cell."""
     # Priors are evaluated along the axes, so the core never sees them.
     if isinstance(model, Scalar):
         bare, bound_rows = bind(_without_priors(model), rows)
@@ -68,7 +85,7 @@ def grid(
             if is_free(bare._slots.get(name))
         }
         laid = _checked(axes, entries, model)
-        return Grid(
+        return (
             laid,
             bare._compiled_model.grid(
                 bound_rows, [(entries[axis.name].offset, axis.values) for axis in laid]
@@ -85,7 +102,7 @@ def grid(
         ]
         for axis in laid
     ]
-    return Grid(
+    return (
         laid,
         bound.compiled.grid(
             bound.data,

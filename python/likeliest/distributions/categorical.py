@@ -13,7 +13,7 @@ from ..inputs.table import FLATTENING, Keys, Observations, Table
 from .compositions import probability_slot
 from .layout import simplex_slot
 from .leaf import Leaf, Member, Pattern, Site
-from .model import EMPTY, Model, Slot, is_free
+from .model import EMPTY, Model, Slot, is_linear
 from .rows import RowModel
 from .univariate import Univariate, formula
 from .vector import check_simplex, length_of
@@ -31,9 +31,9 @@ class Categorical(Leaf, RowModel, Univariate):
     labels: tuple[Hashable, ...] | None
 
     def __init__(self, probs: Slot = EMPTY, *, labels: Iterable[Hashable] | None = None) -> None:
-        probs = probability_slot(probs, "probs")
+        probs = probs if is_linear(probs) else probability_slot(probs, "probs")
         if labels is None:
-            names = None if is_free(probs) else tuple(range(len(probs)))
+            names = tuple(range(len(probs))) if isinstance(probs, np.ndarray) else None
         else:
             values, indices = Labelled.of(labels if hasattr(labels, "__array__") else tuple(labels), "labels")
             names = tuple(plain(values[index]) for index in indices.ravel())
@@ -127,6 +127,7 @@ class Categorical(Leaf, RowModel, Univariate):
 
     @formula
     def logpdf(self, x: Any) -> Floats:
+        self._check_known()
         logs = dict(zip(self._labels, np.log(self.params["probs"])))
         if isinstance(x, tuple) and isinstance(self._labels[0], tuple) and x in logs:
             return logs[x]

@@ -29,6 +29,7 @@ class Callbacks(Family):
     _functions: dict[str, Function]
     _bounds: dict[str, tuple[float, float]]
     _has_whole_values = False
+    _is_built_in = False
 
     def _starts(self, points: list[float], known: list[float | None]) -> list[list[float]]:
         """Starting values, given the data's extremes and quantiles."""

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import DataError
 from ..inputs.arrays import Array
 from .form import Form, builtin_form
-from .model import EMPTY, Model, Slot, Values, frozen
+from .model import EMPTY, Model, Node, Slot, Values, frozen
 from .scalar import Scalar
 from .univariate import PriorTerm, Univariate
 
@@ -30,6 +30,7 @@ class Family(Scalar):
     _name: ClassVar[str]
     #: An alternative parameter that results are named after, though its slot may be empty.
     _variant = ""
+    _is_built_in = True
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("likeliest."):
@@ -53,9 +54,15 @@ class Family(Scalar):
 
     def _checked(self, name: str, slot: Slot) -> Slot:
         domain = self._form.domains[name]
-        if isinstance(slot, Model):
+        if isinstance(slot, Node):
             if not domain.is_estimable:
-                raise DataError(f"{self._name}'s {name} is never estimated, so it takes no prior")
+                raise DataError(
+                    f"{self._name}'s {name} is never estimated, so it takes no prior or predictors"
+                )
+            if not isinstance(slot, Model):
+                if not self._is_built_in:
+                    raise DataError(f"{name} is Linear, but only the built-in families take predictors")
+                return slot
             is_array = any(
                 isinstance(value, np.ndarray) and not key.endswith(("weights", "probs"))
                 for key, value in slot._slots.items()
@@ -81,7 +88,10 @@ class Family(Scalar):
         return (), {name: slot for name, slot in slots.items() if slot is not EMPTY}
 
     def _with(self, values: Any) -> Any:
-        slots = {name: slot if slot is EMPTY else self._checked(name, slot) for name, slot in values.items()}
+        slots = {
+            name: slot if slot is EMPTY else self._checked(name, slot)
+            for name, slot in self._nested(values).items()
+        }
         model = self._twin(_slots={**self._slots, **slots})
         model._check_together()
         return model
@@ -95,14 +105,15 @@ class Family(Scalar):
     @functools.cached_property
     def _compiled_theta(self) -> list[Any]:
         """The parameters in the kernel's order. An exposure that is left out is one."""
-        params = self.params
-        return [params.get(name, 1.0) for name in self._form.domains]
+        self._check_known()
+        return [self._slots.get(name, 1.0) for name in self._form.domains]
 
     @property
     def _values(self) -> list[Any]:
         """The parameters in the order of the slots, as NumPy values, for which division by zero is no
         error."""
-        return [np.float64(value) if type(value) is float else value for value in self.params.values()]
+        self._check_known()
+        return [np.float64(value) if type(value) is float else value for value in self._slots.values()]
 
     def _log_probability(self, event: str, *x: Any) -> Array:
         return self._form.kernel.log_probability(event, [*self._compiled_theta, *x])

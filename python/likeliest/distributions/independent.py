@@ -10,6 +10,7 @@ from ..errors import DataError
 from ..inputs.arrays import Array, Floats, show
 from ..inputs.table import Keys, Observations, Table
 from .leaf import Leaf
+from .linear import has_linear
 from .model import Factor, Model, Values
 from .rows import RowModel
 
@@ -59,6 +60,8 @@ class Independent(RowModel):
     parts: Mapping[Hashable, Model] | Model
 
     def __init__(self, parts: Mapping[Any, Model] | Model) -> None:
+        if any(map(has_linear, parts.values() if isinstance(parts, Mapping) else [parts])):
+            raise DataError("an Independent cannot hold a Linear slot; fit each regression on its own")
         if isinstance(parts, Model) and not parts._event_ndim:
             self.__dict__.update(parts=parts, _slots=parts._slots)
             return

@@ -240,6 +240,8 @@ class Layout:
             weights,
             lambda column: table.label(keys[column]),
             omit_missing,
+            None,
+            None,
         )
 
     def predict(self, table: Table, output: str) -> Array:

@@ -32,6 +32,17 @@ class Site(NamedTuple):
 
 
 class Leaf(Model):
+    def given(self, data: Any, **known: Any) -> Any:
+        """The distribution of each row of ``data``, for a model whose slots are ``Linear`` or name columns.
+        ``known`` replaces a known parameter or the ``offset``.
+
+        >>> lk.Poisson(lk.Linear(coef=[1], intercept=0)).given([[0], [1]]).mean().round(3)
+        array([1.   , 2.718])
+        """
+        from .design import given
+
+        return given(self, data, known)
+
     def _kind(self) -> Hashable:
         """Leaves of equal kind over the same columns are updated together, and may tie parameters."""
         return type(self).__name__

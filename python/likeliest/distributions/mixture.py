@@ -18,6 +18,7 @@ from .compositions import probability_slot
 from .imputation import impute
 from .independent import dotted, filled, side_by_side
 from .layout import Layout
+from .linear import has_linear
 from .model import EMPTY, Model, Slot, Values
 from .multivariate_normal import MultivariateNormal
 from .real import Normal
@@ -80,6 +81,8 @@ class Mixture(RowModel, Univariate):
             raise DataError(f"Mixture takes a model or a list of models, but got {show(components)}")
         if k not in (None, whole_number(len(components), "the number of components", 1, _MOST_COMPONENTS)):
             raise DataError(f"k is {k}, but there are {len(components)} components")
+        if any(map(has_linear, components)):
+            raise DataError("a Mixture cannot hold a Linear slot")
         if any(isinstance(part, Mixture) for part in components):
             raise DataError("a Mixture cannot hold another; list all the components in one")
         if len({part._event_ndim for part in components}) > 1:

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import DataError, check_size
 from ..inputs.arrays import Floats, as_numbers, whole_number
 from ..inputs.table import Keys, Observations, Table
+from ..storage import Saveable
 
 
 class Empty(enum.Enum):
@@ -37,6 +38,10 @@ def is_free(slot: Slot) -> bool:
     return slot is EMPTY or isinstance(slot, Model)
 
 
+def is_linear(slot: Slot) -> bool:
+    return isinstance(slot, Node) and not isinstance(slot, Model)
+
+
 def frozen(value: Any, name: str) -> Any:
     """A float, or a read-only float64 copy of an array."""
     if value is None:
@@ -63,16 +68,11 @@ def _same(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
-class Model:
-    """A family, and what is known about each of its parameters."""
+class Node(Saveable):
+    """Something immutable with slots, which prints as the code that builds it."""
 
     #: Every parameter by name. A model built from others uses dotted names.
     _slots: dict[str, Slot]
-
-    @property
-    def _event_ndim(self) -> int:
-        """The axes of one observation: 0 for a number, 1 for a vector."""
-        return 0
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"a {type(self).__name__} is immutable")
@@ -84,13 +84,83 @@ class Model:
     def _with(self, values: Values) -> Self:
         """The model with these slots replaced."""
         positional, keywords = self._arguments()
-        return type(self)(*positional, **{**keywords, **values})
+        return type(self)(*positional, **{**keywords, **self._nested(values)})
 
     def _twin(self, **attributes: Any) -> Self:
         """A copy with some attributes replaced, unchecked."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__getstate__(), **attributes)
         return twin
+
+    def __repr__(self) -> str:
+        positional, keywords = self._arguments()
+        parts = [*map(code, positional), *(f"{name}={code(value)}" for name, value in keywords.items())]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Node) or type(other) is not type(self):
+            return NotImplemented
+        (mine, my_keywords), (theirs, their_keywords) = self._arguments(), other._arguments()
+        pairs = [
+            *zip(mine, theirs),
+            *((value, their_keywords.get(name)) for name, value in my_keywords.items()),
+        ]
+        return (
+            self._slots.keys() == other._slots.keys()
+            and len(my_keywords) == len(their_keywords)
+            and all(_same(*pair) for pair in pairs)
+        )
+
+    def __hash__(self) -> int:
+        return hash(
+            (type(self), *((name, slot) for name, slot in self._slots.items() if isinstance(slot, Hashable)))
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled forms are rebuilt on demand."""
+        return {name: value for name, value in self.__dict__.items() if not name.startswith("_compiled")}
+
+    def _saved(self) -> tuple[str, tuple[Any, ...]]:
+        positional, keywords = self._arguments()
+        remembered = {
+            name: value
+            for name in ("column_names", "has_open_total")
+            if (value := self.__dict__.get(f"_{name}"))
+        }
+        return "Model", (type(self).__name__, list(positional), keywords, remembered)
+
+    def _flat_slots(self) -> dict[str, Slot]:
+        """The slots, with those of a ``Linear`` under dotted names in its place."""
+        flat: dict[str, Slot] = {}
+        for name, slot in self._slots.items():
+            if is_linear(slot):
+                flat[f"{name}.coef"], flat[f"{name}.intercept"] = slot._slots.values()
+            else:
+                flat[name] = slot
+        return flat
+
+    def _nested(self, values: Values) -> Values:
+        """The values, with those under a ``Linear``'s dotted names inside it."""
+        nested = {name: value for name, value in values.items() if "." not in name}
+        for name in values.keys() - nested.keys():
+            slot, _, own = name.partition(".")
+            nested[slot] = nested.get(slot, self._slots[slot])._with({own: values[name]})
+        return nested
+
+    def without_priors(self) -> Self:
+        """The same with every prior removed: its maximum-likelihood twin."""
+        return self._with(
+            {name: EMPTY for name, slot in self._flat_slots().items() if isinstance(slot, Model)}
+        )
+
+
+class Model(Node):
+    """A family, and what is known about each of its parameters."""
+
+    @property
+    def _event_ndim(self) -> int:
+        """The axes of one observation: 0 for a number, 1 for a vector."""
+        return 0
 
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Model":
         """The model with whatever its data decide, such as labels, filled in."""
@@ -119,51 +189,33 @@ class Model:
         """Where the first coordinate lies, by which a mixture's components are sorted."""
         return float(np.ravel(self.mean())[0])
 
-    def __repr__(self) -> str:
-        positional, keywords = self._arguments()
-        parts = [*map(code, positional), *(f"{name}={code(value)}" for name, value in keywords.items())]
-        return f"{type(self).__name__}({', '.join(parts)})"
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Model) or type(other) is not type(self):
-            return NotImplemented
-        (mine, my_keywords), (theirs, their_keywords) = self._arguments(), other._arguments()
-        pairs = [
-            *zip(mine, theirs),
-            *((value, their_keywords.get(name)) for name, value in my_keywords.items()),
-        ]
-        return (
-            self._slots.keys() == other._slots.keys()
-            and len(my_keywords) == len(their_keywords)
-            and all(_same(*pair) for pair in pairs)
-        )
-
-    def __hash__(self) -> int:
-        return hash(
-            (type(self), *((name, slot) for name, slot in self._slots.items() if isinstance(slot, Hashable)))
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Compiled forms are rebuilt on demand."""
-        return {name: value for name, value in self.__dict__.items() if not name.startswith("_compiled")}
-
     @property
     def params(self) -> dict[str, Any]:
         """Every parameter by name."""
+        if any(map(is_linear, self._slots.values())):
+            return self._known_params()
         self._check_known()
         return dict(self._slots)
+
+    def _known_params(self) -> dict[str, Any]:
+        """Every parameter, of which some may name columns."""
+        flat = self._flat_slots()
+        if unknown := [name for name, slot in flat.items() if is_free(slot)]:
+            raise DataError(f"{unknown[0]} is not known in {self!r}; fit it, or give {unknown[0]} a value")
+        return flat
 
     def _check_known(self) -> None:
         for name, slot in self._slots.items():
             if type(slot) is not float and not isinstance(slot, np.ndarray):
+                if is_linear(slot) or isinstance(slot, str):
+                    raise DataError(
+                        f"{name} depends on a row's columns, so this is not yet a distribution; use "
+                        "fit.predict(data) or dist.given(data)"
+                    )
                 raise DataError(
                     f"{name} is not known in {self!r}, so it is not a distribution; fit it, "
                     f"or give {name} a value"
                 )
-
-    def without_priors(self) -> Self:
-        """The same model with every prior removed: its maximum-likelihood twin."""
-        return self._with({name: EMPTY for name, slot in self._slots.items() if isinstance(slot, Model)})
 
     def logpdf(self, x: Any) -> Floats:
         """The log of the density, or of the probability for a discrete family."""
@@ -204,8 +256,10 @@ class Model:
 
 def check_priors(slots: Values) -> None:
     for name, prior in slots.items():
+        if is_linear(prior):
+            raise DataError(f"{name} is Linear, which only lk.fit takes, and only in one family on its own")
         if isinstance(prior, Model) and any(
-            is_free(slot) or isinstance(slot, str) for slot in prior._slots.values()
+            isinstance(slot, Empty | Node | str) for slot in prior._slots.values()
         ):
             raise DataError(
                 f"the prior on {name} is {prior!r}, but a prior must have every slot known, "

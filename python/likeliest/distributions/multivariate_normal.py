@@ -54,6 +54,8 @@ class MultivariateNormal(Vector):
     """
 
     structure: str
+    #: Added to each variance in each M-step.
+    _ridge = 0.0
 
     def __init__(self, mean: Slot = EMPTY, cov: Slot = EMPTY, *, structure: str = "full") -> None:
         structure = one_of(structure, "structure", ("full", "diag", "spherical"))
@@ -113,7 +115,7 @@ class MultivariateNormal(Vector):
             )
 
         models = [(component, offset, slots(model)) for component, offset, model in members]
-        return core.Group.gaussians(site.columns, models, site.tied, self.structure)
+        return core.Group.gaussians(site.columns, models, site.tied, self.structure, self._ridge)
 
     def _check_candidates(self, name: str, values: Array, argument: str) -> None:
         require(np.isfinite(values), values, argument, "it must be finite")

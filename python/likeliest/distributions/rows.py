@@ -92,7 +92,7 @@ class RowModel(Model):
         if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
             compiled = self._compiled_for_matrices.get(x.shape[1:])
             if compiled is not None:
-                return compiled.predict(([as_numbers(x, "x")], None, None, True), output)
+                return compiled.predict(([as_numbers(x, "x")], None, None, True, None, None), output)
         is_reusable, (table, shape) = self._compiled_is_reusable, self._table(x)
         layout = self._compiled_layouts.get(table.keys) if is_reusable else None
         if layout is None:

@@ -47,6 +47,9 @@ class Stack(Model):
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return (self.model, self._values, self.shape), {}
 
+    def _saved(self) -> tuple[str, tuple[Any, ...]]:
+        return "Stack", self._arguments()[0]
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Stack)

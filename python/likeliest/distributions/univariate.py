@@ -71,8 +71,9 @@ class Univariate(Model):
 
     @property
     def _shape(self) -> tuple[int, ...]:
+        self._check_known()
         return np.broadcast_shapes(
-            *(value.shape for value in self.params.values() if type(value) is not float)
+            *(value.shape for value in self._slots.values() if type(value) is not float)
         )
 
     def logpdf(self, x: Any) -> Floats:

@@ -25,14 +25,25 @@ def bind(model: Scalar, rows: Observations) -> tuple[Scalar, Any]:
         model._check_censorable()
     if rows.weights is not None:
         rows.check_length(len(x))
-    return model._by_row(rows, len(x)), (x, upper, rows.weights, rows.name, rows.omit_missing)
+    return model._by_row(rows, len(x)), (
+        x,
+        upper,
+        rows.weights,
+        rows.name,
+        rows.omit_missing,
+        rows.chunks or None,
+    )
 
 
 def theta_of(model: Scalar, values: Values) -> list[float]:
     """The parameters in the core's order. One that varies by row only needs a typical value."""
     slots = {**model._slots, **values}
     return [
-        value if type(value := slots.get(name, 1.0)) is float else float(np.mean(value))
+        value
+        if type(value := slots.get(name, 1.0)) is float
+        else 1.0
+        if isinstance(value, str)
+        else float(np.mean(value))
         for name in model._form.domains
     ]
 
@@ -66,9 +77,8 @@ class Bound(NamedTuple):
         layout = adapted._cached_layout(table.keys)
         if rows.weights is not None:
             rows.check_length(table.count())
-        return cls(
-            adapted, table, layout, *layout.bind(table, rows.weights, rows.omit_missing, True, regularize)
-        )
+        compiled, data = layout.bind(table, rows.weights, rows.omit_missing, True, regularize)
+        return cls(adapted, table, layout, compiled, (*data[:5], rows.chunks) if rows.chunks else data)
 
     def theta_of(self, given: Model, argument: str, rows: Observations) -> Array:
         """The core's vector for a distribution of the model's form."""

@@ -106,6 +106,9 @@ class ColumnsFit(Fit):
         )
         return sum(logliks), sum(logpriors)
 
+    def _has_cheap_errors(self) -> bool:
+        return all(part._has_cheap_errors() for part in self._parts.values())
+
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
         """Every part draws the same resamples."""
         return {

@@ -20,6 +20,8 @@ from .options import Options
 
 
 class MixtureFit(Fit):
+    model: RowModel
+
     def __init__(self, model: RowModel, rows: Observations, options: Options) -> None:
         self._bound = bound = Bound.of(model, rows, options.regularize)
         self.model, self._rows, self._options = bound.model, rows, options
@@ -55,7 +57,7 @@ class MixtureFit(Fit):
         return self._trace
 
     def _distribution(self, values: Values) -> Any:
-        return self._bound.distribution(values)
+        return self.model._with(values)._named(self._bound.table)
 
     def _elements(self) -> dict[int, Element]:
         """Each estimated number, by its place in the core's vector."""
@@ -75,6 +77,15 @@ class MixtureFit(Fit):
     @property
     def names(self) -> list[str]:
         return [element.label for element in self._elements().values()]
+
+    def _has_cheap_errors(self) -> bool:
+        """Each free parameter costs two passes, unless one component's statistics serve for all."""
+        passes = 1 if self._bound.layout.k == 1 else 2 * self._freedom
+        is_read_again = self._rows.chunks and self._rows.chunks[1]
+        return (
+            not is_read_again
+            and self._freedom * (self._freedom**2 + passes * self._bound.table.count()) < 2e8
+        )
 
     @functools.cached_property
     def _uncertainty(self) -> Uncertainty:
@@ -100,6 +111,7 @@ class MixtureFit(Fit):
             return Uncertainty(list(elements.values()), units * spread, scaled / np.outer(spread, spread))
 
     def _arrays(self) -> tuple[list[Array], Array | None]:
+        self._rows.check_in_memory("a conjugate posterior")
         return self._bound.data[0], self._bound.data[1]
 
     def _evaluate(self, values: Values) -> tuple[float, float]:

@@ -71,6 +71,8 @@ class ScalarFit(Fit):
         )
 
     def _arrays(self) -> tuple[list[Array], Array | None]:
+        if self._rows.chunks and self._rows.chunks[1]:
+            self._rows.check_in_memory("a conjugate posterior")
         return [column for column in self._data[:2] if column is not None], self._data[2]
 
     def _evaluate(self, values: Values) -> tuple[float, float]:

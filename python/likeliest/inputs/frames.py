@@ -28,7 +28,7 @@ def _wrap(value: Any, name: str) -> Any:
     elif library == "pandas" and not hasattr(value, "iloc"):
         import pandas as pd  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
-        value = pd.Series(value)
+        value = value.to_frame(index=False) if isinstance(value, pd.MultiIndex) else pd.Series(value)
     try:
         return nw.from_native(value, eager_only=True, allow_series=True)
     except (TypeError, nw.exceptions.NarwhalsError) as error:
@@ -169,3 +169,15 @@ def build(columns: dict[Any, Any], library: str | None, like: Any = None) -> Any
 
 def take(value: Any, positions: NDArray[Any]) -> Any:
     return _wrap(value, "x")[positions]
+
+
+def measurements(value: Any, name: str) -> NDArray[Any] | None:
+    """A column as numbers, with times in seconds since 1970; ``None`` if it holds labels."""
+    import narwhals as nw
+
+    series = _wrap(value, name)
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return numbers(series, name)
+    if series.dtype == nw.Duration:
+        return numbers(series.dt.total_microseconds(), name) / 1e6
+    return numbers(series.dt.timestamp("us"), name) / 1e6 if series.dtype in (nw.Date, nw.Datetime) else None

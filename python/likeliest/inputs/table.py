@@ -1,5 +1,6 @@
 """Columns by name or position, from a frame, a mapping or a matrix."""
 
+import copy
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -133,19 +134,22 @@ FLATTENING = ". To model each column, use lk.Independent; to fit many samples at
 class Observations:
     """The arguments that say what is to be fitted, with column names looked up in ``data``."""
 
-    __slots__ = ("_data", "name", "named", "omit_missing", "weights", "x")
+    __slots__ = ("chunks", "classes", "name", "named", "omit_missing", "table", "weights", "x")
 
-    def __init__(self, x: Any, data: Any, weights: Any, nan_policy: str) -> None:
+    def __init__(self, x: Any, data: Any, weights: Any, nan_policy: str, y: Any = None) -> None:
         self.omit_missing = (
             nan_policy != "raise" and one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
         )
-        self._data = None if data is None else Table(data, "data")
+        self.table = None if data is None else Table(data, "data")
         self.name = "x"
         #: The columns of ``data`` that have been asked for.
         self.named: Keys = ()
         if type(x) is not np.ndarray:
             x = self._look_up(x)
         self.x: Any = x
+        self.classes = self.column(y) if isinstance(y, str) else y
+        #: If these rows only stand for those of some chunks: what the core needs to reach those.
+        self.chunks: Any = None
         self.weights = (
             None
             if weights is None
@@ -157,11 +161,11 @@ class Observations:
             raise DataError("x is None, but it must hold the rows to fit")
         if isinstance(x, Censored):
             return x.resolved(self.column)
-        if isinstance(x, str) or (self._data is not None and isinstance(x, int)):
+        if isinstance(x, str) or (self.table is not None and isinstance(x, int)):
             self.name = f"data[{x!r}]"
             return self.column(x)
         if (
-            self._data is not None
+            self.table is not None
             and isinstance(x, list | tuple)
             and x
             and all(isinstance(key, str) for key in x)
@@ -171,23 +175,23 @@ class Observations:
         return x
 
     def column(self, key: Hashable) -> Any:
-        if self._data is None:
+        if self.table is None:
             raise DataError(f"{key!r} names a column, so data= must be given")
         self.named += (key,)
-        return self._data.raw(key)
+        return self.table.raw(key)
 
     @property
     def has_data(self) -> bool:
-        return self._data is not None
+        return self.table is not None
 
     def has_columns(self, keys: Any) -> bool:
-        return self._data is not None and set(keys) <= set(self._data.keys)
+        return self.table is not None and set(keys) <= set(self.table.keys)
 
     def taken(self, positions: Array) -> "Observations":
         """Some of the rows, with the columns of ``data`` that have been asked for."""
         data = {key: take(self.column(key), positions) for key in set(self.named)} or None
         part = self.part(take(self.x, positions), self.name)
-        part._data, part.weights = (
+        part.table, part.weights = (
             data and Table(data, "data"),
             None if self.weights is None else self.weights[positions],
         )
@@ -211,14 +215,36 @@ class Observations:
             and (isinstance(self.x, Mapping) or frames.is_foreign(self.x))
             and (table := Table(self.x, self.name)).has_names
         ):
-            return self.part({name: table.raw(name) for name in names}, self.name)
+            return self._changed(x={name: table.raw(name) for name in names})
         return self
 
     def part(self, x: Any, name: str) -> "Observations":
         """Other columns of the same rows."""
         part = Observations(x, None, self.weights, "omit" if self.omit_missing else "raise")
-        part._data, part.name = self._data, name
+        part.table, part.name = self.table, name
         return part
+
+    def _changed(self, **attributes: Any) -> "Observations":
+        rows = copy.copy(self)
+        for name, value in attributes.items():
+            setattr(rows, name, value)
+        return rows
+
+    def reweighted(self, weights: Array | None) -> "Observations":
+        return self._changed(weights=weights)
+
+    def renamed(self, name: str) -> "Observations":
+        return self._changed(name=name)
+
+    def with_data(self, table: Table) -> "Observations":
+        return self._changed(table=table)
+
+    def standing_for(self, chunks: Any) -> "Observations":
+        return self._changed(chunks=chunks)
+
+    def check_in_memory(self, what: str) -> None:
+        if self.chunks is not None:
+            raise DataError(f"{what} needs the rows in memory, but this fit is of chunks or of a Summary")
 
     def check_length(self, rows: int) -> None:
         if self.weights is not None and len(self.weights) != rows:

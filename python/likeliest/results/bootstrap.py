@@ -13,11 +13,16 @@ from ..inputs.arrays import Array
 _BATCH = 2**20
 
 
-def resamples(weights: Array, count: int, seed: int) -> Iterator[core.Partition]:
-    """``count`` resamples in batches. A weight stands for that many rows."""
-    rng, rows, total = np.random.default_rng(seed), np.flatnonzero(weights > 0), float(weights.sum())
+def _total(weights: Array) -> float:
+    total = float(weights.sum())
     if not 1.5 <= total < 2**62:
         raise DataError(f"a bootstrap draws as many rows as the weights sum to, but that is {total:g}")
+    return total
+
+
+def resamples(weights: Array, count: int, seed: int) -> Iterator[core.Partition]:
+    """``count`` resamples in batches. A weight stands for that many rows."""
+    rng, rows, total = np.random.default_rng(seed), np.flatnonzero(weights > 0), _total(weights)
     step, is_even = max(_BATCH // len(rows), 1), (weights[rows] == 1).all()
     for size in (min(step, count - done) for done in range(0, count, step)):
         if is_even:
@@ -44,3 +49,9 @@ def percentiles(values: Array, level: float) -> tuple[Any, Any]:
             "method='profile'"
         )
     return (low, high) if np.ndim(low) else (float(low), float(high))
+
+
+def resampled_weights(weights: Array, count: int, seed: int) -> Iterator[Array]:
+    """Each resample as the number of times that it holds each row."""
+    rng, total = np.random.default_rng(seed), _total(weights)
+    return (rng.multinomial(round(total), weights / total).astype(float) for _ in range(count))

@@ -1,5 +1,6 @@
 """An estimate and its uncertainty."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -7,9 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..distributions.model import Model, Values
+from ..distributions.model import Model, Values, is_free, is_linear
 from ..errors import DataError, NoEstimateError
+from ..inputs import frames
 from ..inputs.arrays import Array, one_of, require, show, whole_number
+from ..inputs.table import Observations
+from ..storage import Saveable
 from . import bootstrap, conjugate
 from .intervals import Frame, Function, profile_end
 from .text import summarise
@@ -29,7 +33,14 @@ def check_level(level: Any) -> float:
     return float(level)
 
 
-class Fit:
+def _multiple(level: Any) -> float:
+    """The standard errors that a Wald interval reaches."""
+    from statistics import NormalDist
+
+    return -NormalDist().inv_cdf((1 - check_level(level)) / 2)
+
+
+class Fit(Saveable):
     """What ``lk.fit`` returns. It refers to the data and does not copy them.
 
     >>> fit = lk.fit(lk.Poisson(), [3, 5, 4, 4])
@@ -39,6 +50,7 @@ class Fit:
 
     #: The model that was fitted, with its columns and labels filled in.
     model: Model
+    _rows: Observations
 
     @property
     def _outcome(self) -> Outcome:
@@ -63,6 +75,21 @@ class Fit:
     def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
         """A scalar parameter's profile interval, if the core can find it."""
         return None
+
+    def _profile_at(self, place: int, drop: float) -> tuple[float, float] | None:
+        """The same for one of the estimated numbers."""
+        return self._profile(self._uncertainty.elements[place].targets[0][0], drop)
+
+    def _is_held(self, place: int) -> bool:
+        """Whether a Laplace prior holds a coefficient at its centre."""
+        return False
+
+    def _has_cheap_errors(self) -> bool:
+        """Whether standard errors are worth computing just to save them."""
+        return True
+
+    def _slots(self) -> dict[str, Any]:
+        return self.model._flat_slots()
 
     def _arrays(self) -> tuple[list[Array], Array | None]:
         """The columns and the weights that the core read."""
@@ -89,7 +116,7 @@ class Fit:
     def params(self) -> dict[str, Any]:
         """Every parameter by name, known ones included."""
         return {
-            **self.model._slots,
+            **self._slots(),
             **{
                 name: value if type(value) is float else np.array(value)
                 for name, value in self._estimates.items()
@@ -149,12 +176,18 @@ class Fit:
         with np.errstate(over="ignore"):
             return np.asarray(correlation * np.outer(stderr, stderr))
 
+    def _is_unchanged(self) -> bool:
+        loglik = self._evaluate(self._estimates)[0]
+        return loglik == self.loglik or abs(loglik - self.loglik) <= 1e-10 * (abs(self.loglik) + self.n)
+
     def _check_unchanged(self) -> None:
         try:
-            loglik = self._evaluate(self._estimates)[0]
+            is_unchanged = self._is_unchanged()
         except DataError:
-            loglik = math.nan
-        if not (loglik == self.loglik or abs(loglik - self.loglik) <= 1e-10 * (abs(self.loglik) + self.n)):
+            if self._rows.chunks:
+                raise
+            is_unchanged = False
+        if not is_unchanged:
             raise DataError(
                 "the data have changed since the fit, and this needs them as they were; "
                 "fit a copy if you reuse the buffer"
@@ -186,9 +219,7 @@ class Fit:
         >>> np.round(fit.interval(lambda d: d.ppf(0.5)), 2)
         array([ 1.49, 11.16])
         """
-        from statistics import NormalDist
-
-        multiple = -NormalDist().inv_cdf((1 - check_level(level)) / 2)
+        multiple = _multiple(level)
         is_wald = one_of(method, "method", ("profile", "wald", "bootstrap")) == "wald"
         if not (callable(target) or isinstance(target, str)):
             raise DataError(
@@ -242,6 +273,7 @@ class Fit:
         self, target: str | Callable[[Any], Any], level: float, count: int, rng: Any
     ) -> tuple[Any, Any]:
         self._check_unchanged()
+        self._rows.check_in_memory("a bootstrap")
         refits = self._refits(count, int(np.random.default_rng(rng).integers(2**63)))
         if isinstance(target, str):
             if target not in refits:
@@ -249,7 +281,9 @@ class Fit:
                 return bootstrap.percentiles(np.moveaxis(refits[target], 0, -1)[index], level)
             return bootstrap.percentiles(refits[target], level)
         values = np.full((count, *np.shape(target(self.dist))), np.nan)
-        has_failed = sum(np.isnan(refit).reshape(count, -1).any(axis=1) for refit in refits.values())
+        has_failed = sum(
+            (np.isnan(refit).reshape(count, -1).any(axis=1) for refit in refits.values()), np.zeros(count)
+        )
         for row in np.flatnonzero(np.logical_not(has_failed)):
             values[row] = target(self._distribution({name: refit[row] for name, refit in refits.items()}))
         return bootstrap.percentiles(values, level)
@@ -259,7 +293,7 @@ class Fit:
         if is_wald:
             value, reach = uncertainty.flatten(self._estimates)[place], multiple * uncertainty.stderr[place]
             return float(value - reach), float(value + reach)
-        return self._profile(uncertainty.elements[place].targets[0][0], multiple**2 / 2) or self._interval_of(
+        return self._profile_at(place, multiple**2 / 2) or self._interval_of(
             lambda point: float(point[place]), multiple, False
         )
 
@@ -288,13 +322,13 @@ class Fit:
         length."""
         elements, stderr, _ = self._uncertainty
         moves = []
-        for place in map(int, np.flatnonzero(np.isnan(stderr))):
+        for place in (int(place) for place in np.flatnonzero(np.isnan(stderr)) if not self._is_held(place)):
             (name, index), (low, high), move = (
                 elements[place].targets[0],
                 elements[place].ends,
                 np.zeros(len(best)),
             )
-            if ends := self._profile(name, drop):
+            if ends := self._profile_at(place, drop):
                 move[place] = 1 / ends[0] if best[place] == math.inf else max(ends - best[place], key=abs)
             elif best[place] in (low, high):
                 move[place] = (
@@ -320,6 +354,95 @@ class Fit:
                 )
             moves.append((place, move))
         return moves
+
+    def predict(self, data: Any, **known: Any) -> Any:
+        """For a model with ``Linear`` slots: the distribution of each row of ``data``. A frame's columns are
+        matched by name. ``known`` replaces a known parameter or the ``offset``.
+
+        >>> fit = lk.fit(lk.Normal(mu=lk.Linear()), [1, 3, 4, 8], data={"dose": [0, 1, 2, 3]})
+        >>> fit.predict({"dose": [10]}).mean().round(9)
+        array([22.7])
+        """
+        if not any(is_linear(slot) or isinstance(slot, str) for slot in self.model._slots.values()):
+            raise DataError(
+                f"{self.model!r} has no Linear slot, so every row has the same distribution: fit.dist"
+            )
+        return self.dist.given(data, **known)
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """A row for each of ``names``, with its estimate, its standard error and its Wald interval at
+        ``level``.
+
+        >>> list(lk.fit(lk.Poisson(), [3, 5]).to_frame())
+        ['name', 'estimate', 'stderr', 'low', 'high']
+        """
+        estimates, stderr = self._uncertainty.flatten(self._estimates), self._uncertainty.stderr
+        reach = _multiple(level) * stderr
+        columns = {
+            "name": np.array(self.names, object),
+            "estimate": estimates,
+            "stderr": stderr.copy(),
+            "low": estimates - reach,
+            "high": estimates + reach,
+        }
+        return frames.build(columns, self._library())
+
+    def _library(self) -> str | None:
+        """That of the frame that came in."""
+        table = self._rows.table
+        return frames.library(self._rows.x) or (table and frames.library(table.raw(table.keys[0])))
+
+    def _kept(self) -> tuple[Any, ...]:
+        """What ``SavedFit`` takes. What would need the data is kept if it is cheap and the data are
+        unchanged."""
+        uncertainty = posterior = None
+        with contextlib.suppress(DataError):
+            uncertainty = (
+                self._uncertainty if "_uncertainty" in vars(self) or self._has_cheap_errors() else None
+            )
+        with contextlib.suppress(DataError):
+            has_prior = [isinstance(slot, Model) for slot in self.model._slots.values() if is_free(slot)] == [
+                True
+            ]
+            posterior = (
+                self.posterior
+                if has_prior and not (hasattr(self, "_rows") and self._rows.chunks and self._rows.chunks[1])
+                else None
+            )
+        names = getattr(self.dist, "_column_names", None)
+        return (
+            self.model,
+            self._estimates,
+            self._outcome,
+            self._freedom,
+            self.trace,
+            uncertainty,
+            posterior,
+            names,
+        )
+
+    def _saved(self) -> tuple[str, tuple[Any, ...]]:
+        *head, uncertainty, posterior, names = self._kept()
+        errors = None
+        if uncertainty is not None:
+            free = np.flatnonzero(~np.isnan(uncertainty.correlation).all(axis=1))
+            errors = (
+                uncertainty.elements,
+                uncertainty.stderr,
+                free,
+                uncertainty.correlation[np.ix_(free, free)],
+            )
+        return "Fit", (*head, errors, posterior, names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .saved import SavedFit
+
+        return SavedFit, self._kept()
+
+    def __deepcopy__(self, _: Any = None) -> "Fit":
+        return self
+
+    __copy__ = __deepcopy__
 
     def summary(self) -> str:
         """A readable table of the estimates, their standard errors and the criteria."""

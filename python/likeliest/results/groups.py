@@ -13,6 +13,7 @@ from ..errors import DataError, NoEstimateError
 from ..inputs import frames
 from ..inputs.arrays import Array, show
 from ..inputs.grouping import GroupKeys, objects
+from ..storage import Saveable
 from .fit import Fit, Outcome, check_level
 from .saved import SavedFit
 from .uncertainty import Element, Uncertainty
@@ -60,7 +61,7 @@ class Records(NamedTuple):
         return Records(*cast("Iterator[Any]", parts))
 
 
-class GroupFits:
+class GroupFits(Saveable):
     """What ``lk.fit_groups`` returns: arrays in the order of ``keys``.
 
     >>> fits = lk.fit_groups(lk.Poisson(), [3, 5, 0, 2], by=["b", "b", "a", "a"])
@@ -85,6 +86,22 @@ class GroupFits:
         self.priors = priors
         self._keys, self._records, self._freedom = keys, records, freedom
         self._conjugate, self._unseen, self._refit = conjugate, unseen, refit
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The rows are not saved, so ``fits[key]`` then holds only estimates and standard errors."""
+        return {**self.__dict__, "_refit": None}
+
+    def _saved(self) -> tuple[str, tuple[Any, ...]]:
+        keys = self._keys.arrays, self._keys.shape, self._keys.library
+        return "GroupFits", (
+            self.model,
+            keys,
+            self._records,
+            self._freedom,
+            self.priors,
+            self._conjugate,
+            self._unseen,
+        )
 
     def _shaped(self, values: Array) -> Array:
         view = values.reshape(self._keys.shape + values.shape[1:])
@@ -205,8 +222,11 @@ class GroupFits:
         outcome = Outcome(
             STATUSES[code], loglik, float(records.logprior[position]), float(records.n[position])
         )
+        own = {name: float(value[position]) for name, value in records.knowns.items()}
+        own = {name: value for name, value in own.items() if value == value}
+        model = self.model._with(own) if own else self.model
         return SavedFit(
-            self.model, estimates, outcome, self._freedom, np.array([loglik + outcome.logprior]), uncertainty
+            model, estimates, outcome, self._freedom, np.array([loglik + outcome.logprior]), uncertainty
         )
 
     def at(self, keys: Any) -> "GroupFits":

@@ -61,7 +61,10 @@ class SavedFit(Fit):
 
     @property
     def posterior(self) -> Any:
-        return self._posterior or self._check_unchanged()
+        return self._check_unchanged() if self._posterior is None else self._posterior
+
+    def _library(self) -> None:
+        return None
 
     def _distribution(self, values: Values) -> Any:
         dist = self.model._with(values)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..distributions.model import Values
+from ..errors import check_size
 from ..inputs.arrays import Array
 
 
@@ -21,6 +22,16 @@ class Uncertainty(NamedTuple):
     elements: list[Element]
     stderr: Array
     correlation: Array
+
+    @classmethod
+    def among(cls, elements: list[Element], stderr: Array, free: list[int], among: Array) -> "Uncertainty":
+        """From the correlations among the ``free`` elements. The others have none."""
+        if len(free) == len(elements) and free == sorted(free):
+            return cls(elements, stderr, among.reshape(len(free), len(free)))
+        check_size("the covariance", (len(elements), len(elements)))
+        correlation = np.full((len(elements), len(elements)), np.nan)
+        correlation[np.ix_(free, free)] = among
+        return cls(elements, stderr, correlation)
 
     def flatten(self, values: Values) -> Array:
         return np.array(

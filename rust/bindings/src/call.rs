@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 pyo3::import_exception!(likeliest.errors, DataError);
 pyo3::import_exception!(likeliest.errors, NoEstimateError);
+pyo3::import_exception!(likeliest.errors, NoRowsError);
 pyo3::import_exception!(likeliest.errors, ConvergenceError);
 
 /// Calls Python from within the core. An exception unwinds to the enclosing `detached`.
@@ -26,6 +27,7 @@ pub fn detached<R: Send>(py: Python<'_>, work: impl FnOnce() -> Result<R, Error>
 
 pub fn exception(error: Error) -> PyErr {
     match error {
+        Error::NoRows(message) => NoRowsError::new_err(message),
         Error::Data(message) | Error::Invalid(message) => DataError::new_err(message),
         Error::NoEstimate(message) => NoEstimateError::new_err(message),
         Error::Convergence { message, last } => ConvergenceError::new_err((message, last)),

@@ -4,8 +4,10 @@ mod arrays;
 mod call;
 mod groups;
 mod kernel;
+mod linear;
 mod logspace;
 mod mixture;
+mod remote;
 mod runtime;
 mod scalar;
 
@@ -16,11 +18,13 @@ mod _likeliest {
     #[pymodule_export]
     use super::kernel::{PyKernel, PyPrior};
     #[pymodule_export]
+    use super::linear::{PyRegression, PySolution};
+    #[pymodule_export]
     use super::logspace::{elementary, logsumexp, logsumexp_all, softmax};
     #[pymodule_export]
     use super::mixture::{PyGroup, PyMixture};
     #[pymodule_export]
-    use super::runtime::{cap_simd, get_num_threads, set_num_threads, simd_levels};
+    use super::runtime::{cap_simd, get_num_threads, serially, set_num_threads, simd_levels};
     #[pymodule_export]
     use super::scalar::{PyEstimate, PyModel};
     use pyo3::prelude::*;

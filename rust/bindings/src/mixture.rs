@@ -4,14 +4,16 @@ use crate::arrays::{Array, Output, filled, optional_column, table};
 use crate::call::{DataError, attached, detached};
 use crate::groups::PyPartition;
 use crate::kernel::PyPrior;
+use crate::remote::Chunks;
 use crate::scalar::{PyModel, source};
 use likeliest_core::data::Source;
 use likeliest_core::error::Error;
 use likeliest_core::groups::{HEAD, fit_mixtures, mixture_errors};
 use likeliest_core::mixture::{
-    self, Categoricals, Composition, Compositionals, CovariancePrior, DirichletPrior, Gaussian, Gaussians,
-    Group, MeanPrior, Member, Mixture, Rows, Scalars, Settings, Shares, Slot, Structure,
+    self, Categoricals, Composition, Compositionals, CovariancePrior, Digest, DirichletPrior, Gaussian,
+    Gaussians, Group, MeanPrior, Member, Mixture, Rows, Scalars, Settings, Shares, Slot, Structure,
 };
+use likeliest_core::remote::{Remote, decode, encode};
 use likeliest_core::solve::Options;
 use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
@@ -74,6 +76,7 @@ impl PyGroup {
         models: Vec<MemberOf<GaussianSlots>>,
         tied: [bool; 2],
         structure: &str,
+        ridge: f64,
     ) -> PyResult<Self> {
         let structure = match structure {
             "full" => Structure::Full,
@@ -89,7 +92,14 @@ impl PyGroup {
                 })?,
             })
         })?;
-        Ok(Self(Arc::new(Gaussians { columns, structure, members, tied_mean: tied[0], tied_cov: tied[1] })))
+        Ok(Self(Arc::new(Gaussians {
+            columns,
+            structure,
+            members,
+            tied_mean: tied[0],
+            tied_cov: tied[1],
+            ridge,
+        })))
     }
 
     #[staticmethod]
@@ -136,9 +146,10 @@ impl PyGroup {
 }
 
 /// Vectors or matrices whose columns are the model's, the weights, a function from a column's index to its
-/// name in messages, and whether NaN is left out.
+/// name in messages, whether NaN is left out, each row's class if that is known, and the chunks that they are
+/// a sample of.
 #[derive(FromPyObject)]
-struct Data<'py>(Vec<Array<'py>>, Option<Array<'py>>, Py<PyAny>, bool);
+struct Data<'py>(Vec<Array<'py>>, Option<Array<'py>>, Py<PyAny>, bool, Option<Array<'py>>, Chunks);
 
 #[pyclass(name = "Mixture", frozen)]
 pub struct PyMixture {
@@ -151,11 +162,14 @@ pub struct PyMixture {
 fn bound<'a>(data: &'a Data<'_>) -> PyResult<impl FnOnce() -> Rows<'a> + Send + use<'a>> {
     let (tables, len) = (data.0.iter().map(table).collect::<PyResult<Vec<_>>>()?, data.0[0].shape()[0]);
     let flat = if let [table] = &tables[..] { table.walk().as_column() } else { None };
-    let (weights, namer) = (optional_column(&data.1, len)?, &data.2);
+    let (weights, classes, namer) = (optional_column(&data.1, len)?, optional_column(&data.4, len)?, &data.2);
     Ok(move || {
         let name =
             Arc::new(move |column: usize| attached(|py| namer.call1(py, (column,))?.extract::<String>(py)));
-        Rows::new(tables.iter().flat_map(|table| table.columns()).collect(), weights, name).with_flat(flat)
+        let mut rows = Rows::new(tables.iter().flat_map(|table| table.columns()).collect(), weights, name)
+            .with_flat(flat);
+        rows.classes = classes;
+        rows
     })
 }
 
@@ -165,9 +179,19 @@ impl PyMixture {
         data: &'a Data<'_>,
         work: impl FnOnce(&Mixture, &Rows) -> Result<R, Error> + Send + 'a,
     ) -> PyResult<impl FnOnce() -> Result<R, Error> + Send + 'a> {
-        let (rows, omit_missing) = (bound(data)?, data.3);
+        let (rows, omit_missing, chunks) = (bound(data)?, data.3, data.5.as_ref());
         let run = move || {
-            let (mixture, rows) = rows().checked(self.mixture.clone(), omit_missing)?;
+            let digest = chunks.map(|chunks| decode::<Digest>(&chunks.0)).transpose()?;
+            let (remote, whole) = (chunks.and_then(|chunks| chunks.1.as_ref()), self.mixture.clone());
+            let (mixture, rows) = if digest.is_some() && remote.is_none() {
+                (whole, rows())
+            } else {
+                rows().checked(whole, omit_missing)?
+            };
+            let rows = match &digest {
+                Some(digest) => digest.rows(rows, remote.map(|remote| remote as &dyn Remote))?,
+                None => rows,
+            };
             work(&if self.regularize { mixture::regularized(&mixture, &rows) } else { mixture }, &rows)
         };
         Ok(move || self.mixture.confined(run))
@@ -238,6 +262,34 @@ impl PyMixture {
             PyArray1::from_vec(py, fitted.trace),
             (fitted.status.name(), fitted.loglik, logprior, weight),
         ))
+    }
+
+    /// θ for rows whose classes are known.
+    fn fit_classes<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        settings: SettingsOf,
+    ) -> PyResult<Vector<'py>> {
+        let fit = |mixture: &Mixture, rows: &Rows| {
+            mixture::fit_classes(mixture, rows, &settings_from(settings, &|_| ()))
+        };
+        Ok(PyArray1::from_vec(py, detached(py, self.checked(&data, fit)?)?))
+    }
+
+    fn digest(&self, py: Python<'_>, data: Data<'_>, with_statistics: bool) -> PyResult<Vec<u8>> {
+        detached(
+            py,
+            self.checked(&data, |mixture, rows| Ok(encode(&Digest::of(mixture, rows, with_statistics))))?,
+        )
+    }
+
+    fn merge(&self, py: Python<'_>, first: &[u8], second: &[u8]) -> PyResult<Vec<u8>> {
+        detached(py, || Ok(encode(&decode::<Digest>(first)?.merged(&decode(second)?, &self.mixture))))
+    }
+
+    fn answer(&self, py: Python<'_>, data: Data<'_>, question: &[u8]) -> PyResult<Vec<u8>> {
+        detached(py, self.checked(&data, |mixture, rows| mixture::answer(mixture, rows, question))?)
     }
 
     /// One record for each group.

@@ -14,6 +14,12 @@ pub fn set_num_threads(count: usize) {
     parallel::set_num_threads(count);
 }
 
+/// Calls `work` with every loop inside it kept on this thread.
+#[pyfunction]
+pub fn serially<'py>(work: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    parallel::serially(|| work.call0())
+}
+
 /// The level in use, and all that this CPU runs.
 #[pyfunction]
 pub fn simd_levels() -> (&'static str, Vec<&'static str>) {

@@ -4,10 +4,12 @@ use crate::arrays::{Array, Output, column, filled, optional_column};
 use crate::call::detached;
 use crate::groups::PyPartition;
 use crate::kernel::{PyKernel, PyPrior};
+use crate::remote::Chunks;
 use likeliest_core::data::{Column, Source};
 use likeliest_core::error::Error;
 use likeliest_core::groups::Job;
-use likeliest_core::objective::{Likelihood, Model, Observed, Sample, Slot};
+use likeliest_core::objective::{self, Digest, Likelihood, Model, Observed, Sample, Slot};
+use likeliest_core::remote::{decode, encode};
 use likeliest_core::solve::{self, Estimate, Options};
 use numpy::{PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
@@ -15,9 +17,17 @@ use pyo3::prelude::*;
 #[pyclass(name = "Model", frozen)]
 pub struct PyModel(pub Model<'static>);
 
-/// x, its upper bounds, the weights, x's name in messages, and whether NaN is left out.
+/// x, its upper bounds, the weights, x's name in messages, whether NaN is left out, and the chunks that they
+/// are a sample of.
 #[derive(FromPyObject)]
-struct Rows<'py>(Array<'py>, Option<Array<'py>>, Option<Array<'py>>, pyo3::pybacked::PyBackedStr, bool);
+struct Rows<'py>(
+    Array<'py>,
+    Option<Array<'py>>,
+    Option<Array<'py>>,
+    pyo3::pybacked::PyBackedStr,
+    bool,
+    Chunks,
+);
 
 impl Rows<'_> {
     fn columns(&self) -> PyResult<(Observed<'_>, Option<Column<'_>>)> {
@@ -45,7 +55,18 @@ impl PyModel {
     ) -> PyResult<impl FnOnce() -> Result<Sample<'a>, Error> + Send + use<'a>> {
         let (model, name, omit_missing) = (self.0.clone(), &*rows.3, rows.4);
         let (observed, weights) = rows.columns()?;
-        Ok(move || Sample::checked(model, observed, weights, name, omit_missing))
+        let chunks = rows.5.as_ref();
+        Ok(move || {
+            let checked = |model| Sample::checked(model, observed, weights, name, omit_missing);
+            let Some((digest, remote)) = chunks else { return checked(model) };
+            let digest: Digest = decode(digest)?;
+            match remote {
+                Some(remote) => Ok(digest.streamed(checked(model)?, remote)),
+                None => digest
+                    .sample(model)
+                    .ok_or_else(|| Error::Invalid("these rows have no sufficient statistics".into())),
+            }
+        })
     }
 }
 
@@ -107,6 +128,35 @@ impl PyModel {
             options: Options { max_iter, tol },
         };
         filled(py, &[job.partition.count(), job.width()], |out| job.run(&tied, out))
+    }
+
+    /// Whether exact rows have sufficient statistics.
+    #[getter]
+    fn is_summarised(&self) -> bool {
+        self.0.statistic(false).is_some()
+    }
+
+    fn digest(&self, py: Python<'_>, rows: Rows<'_>) -> PyResult<Vec<u8>> {
+        let bind = self.binder(&rows)?;
+        detached(py, || Ok(encode(&Digest::of(bind()?, &solve::inner_estimate))))
+    }
+
+    fn merge(&self, py: Python<'_>, first: &[u8], second: &[u8]) -> PyResult<Vec<u8>> {
+        detached(py, || {
+            Ok(encode(&decode::<Digest>(first)?.merged(&decode(second)?, &self.0, &solve::inner_estimate)))
+        })
+    }
+
+    /// The point, the spread and the weight of a digest's statistics.
+    fn moments(&self, py: Python<'_>, digest: &[u8]) -> PyResult<Option<(f64, f64, f64)>> {
+        detached(py, || {
+            Ok(decode::<Digest>(digest)?.summary.map(|own| (own.point(), own.spread()[0], own.weight)))
+        })
+    }
+
+    fn answer(&self, py: Python<'_>, rows: Rows<'_>, question: &[u8]) -> PyResult<Vec<u8>> {
+        let bind = self.binder(&rows)?;
+        detached(py, || objective::answer(&bind()?.condensed(), question))
     }
 
     fn regularized(&self, py: Python<'_>, rows: Rows<'_>) -> PyResult<Self> {

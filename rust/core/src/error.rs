@@ -5,6 +5,9 @@ pub enum Error {
     /// The data break a requirement.
     #[error("{0}")]
     Data(String),
+    /// No row counts. For one chunk of many, that is no error.
+    #[error("{0}")]
+    NoRows(String),
     /// The objective has neither a regular maximum nor one on an edge.
     #[error("{0}")]
     NoEstimate(String),
@@ -19,6 +22,10 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    pub fn no_rows(argument: &str, what: &str) -> Self {
+        Self::NoRows(format!("{argument} has {what}, but a fit needs at least one row"))
+    }
+
     pub fn bad_value(argument: &str, row: usize, value: f64, requirement: &str) -> Self {
         Self::Data(format!("{argument}[{row}] is {}, but {requirement}", show(value)))
     }

@@ -6,6 +6,7 @@ pub mod simd;
 
 pub mod linalg;
 pub mod random;
+pub mod remote;
 pub mod special;
 
 pub mod data;
@@ -17,6 +18,7 @@ pub mod objective;
 
 pub mod solve;
 
+pub mod linear;
 pub mod mixture;
 
 pub mod groups;

@@ -1,6 +1,6 @@
 //! Dense symmetric matrices, square and row-major.
 
-use crate::simd::slices::dot;
+use crate::simd::slices::{add_scaled, dot};
 use crate::simd::with_lanes;
 
 #[inline]
@@ -82,6 +82,27 @@ pub fn sandwich(a: &[f64], b: &[f64], size: usize, out: &mut [f64]) {
     for (row, a_row) in out.chunks_exact_mut(size).zip(a.chunks_exact(size)) {
         apply(b, a_row, &mut half);
         apply(a, &half, row);
+    }
+}
+
+/// Updates the triangle R of a QR factorisation with `len` more rows, by Householder reflections. The rows
+/// are given as columns that lie `stride` apart, and are used up.
+pub fn absorb_rows(triangle: &mut [f64], size: usize, columns: &mut [f64], stride: usize, len: usize) {
+    for j in 0..size {
+        let (own, later) = columns[j * stride..].split_at_mut(len);
+        let (pivot, below) = (triangle[j * size + j], inner(own, own));
+        if below == 0.0 {
+            continue;
+        }
+        let norm = -(pivot * pivot + below).sqrt().copysign(pivot);
+        let head = pivot - norm;
+        for k in j + 1..size {
+            let other = &mut later[(k - j) * stride - len..][..len];
+            let share = (head * triangle[j * size + k] + inner(own, other)) / (norm * head);
+            triangle[j * size + k] += share * head;
+            add_scaled(other, share, own);
+        }
+        triangle[j * size + j] = norm;
     }
 }
 

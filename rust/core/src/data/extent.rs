@@ -5,7 +5,7 @@ use crate::parallel;
 use crate::simd::slices::{total, unrolled};
 use crate::simd::{Lanes, Real, with_lanes};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Extent {
     /// The smallest and largest values that are not NaN.
     pub min: f64,

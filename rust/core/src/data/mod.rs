@@ -2,6 +2,7 @@
 
 mod column;
 mod extent;
+mod lines;
 mod order;
 mod summary;
 mod table;
@@ -9,6 +10,7 @@ mod walk;
 
 pub use column::{Buffer, Column, Operand, Source};
 pub use extent::Extent;
+pub use lines::Lines;
 pub use order::{median, quantiles};
 pub use summary::{Statistic, Summary};
 pub use table::Table;

@@ -8,8 +8,9 @@ use crate::parallel;
 use crate::simd::slices::{total, unrolled};
 use crate::simd::{Lanes, Mask, Real, Scalar, with_lanes};
 use crate::special::log1pmx;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Statistic {
     /// The mean alone.
     Mean,
@@ -25,7 +26,7 @@ pub enum Statistic {
     BothRatios,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Summary {
     statistic: Statistic,
     /// Squares are taken in this unit, so that they neither overflow nor underflow.
@@ -191,8 +192,13 @@ impl Summary {
         if self.weight == 0.0 {
             return *self = other;
         }
-        let weight = self.weight + other.weight;
-        let (heavy, light) = if self.weight < other.weight { (other, *self) } else { (*self, other) };
+        let (weight, unit) = (self.weight + other.weight, self.unit.max(other.unit));
+        let [own, other] = [*self, other].map(|part| Self {
+            unit,
+            divergence: part.divergence.map(|sum| sum * (part.unit / unit).powi(2)),
+            ..part
+        });
+        let (heavy, light) = if own.weight < other.weight { (other, own) } else { (own, other) };
         let pull =
             (light.centre - heavy.centre) * (light.weight / weight) + (light.excess + heavy.excess) / weight;
         let [a, b] = [heavy, light].map(|part| part.centred_at(heavy.centre + pull));

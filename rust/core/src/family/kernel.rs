@@ -3,6 +3,7 @@
 use super::{Glance, Known, Spec, Starts, Theta};
 use crate::data::Operand;
 use crate::simd::{Jet, Lanes};
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 /// What is known about each row.
@@ -29,7 +30,7 @@ pub struct Query<'a> {
 }
 
 /// The first two derivatives of a parameter along its solver coordinate.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Seed {
     pub first: f64,
     pub second: f64,
@@ -37,7 +38,7 @@ pub struct Seed {
     pub link: Option<Link>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Link {
     Log,
     /// The log of a `Limit`, whose reciprocal kernels take.
@@ -62,7 +63,7 @@ pub const fn jet_part(i: usize, j: Option<usize>) -> usize {
 }
 
 /// A value with its gradient and its Hessian (square, row-major).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Taylor {
     pub value: f64,
     pub gradient: Theta,

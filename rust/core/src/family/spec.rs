@@ -1,6 +1,6 @@
 //! What solvers and validation need to know about a family: its support and the kind of each parameter.
 
-use crate::data::Statistic;
+use crate::data::{Extent, Statistic};
 use crate::simd::Lanes;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +68,17 @@ impl Kind {
             Bounded(low, high) => ([low, high], [low.is_finite(), high.is_finite()]),
         };
         Domain { ends, closed }
+    }
+
+    /// The values that an estimate may take, for rows that reach as far as `extent`.
+    pub fn bounds(self, extent: &Extent) -> [f64; 2] {
+        let [low, high] = self.domain().ends;
+        match self {
+            Self::TailIndex => [-1.0, high],
+            Self::LowerEnd | Self::Threshold => [low, extent.min],
+            Self::UpperEnd => [extent.max, high],
+            _ => [low, high],
+        }
     }
 
     pub fn is_estimable(self) -> bool {

@@ -30,7 +30,7 @@ pub fn write_failure(record: &mut [f64], error: &Error, columns: &[Column], weig
     record[0] = match error {
         Error::NoEstimate(_) => 3.0,
         Error::Convergence { .. } => 4.0,
-        Error::Data(_) | Error::Invalid(_) => 5.0,
+        Error::Data(_) | Error::NoRows(_) | Error::Invalid(_) => 5.0,
     };
     let present = (0..columns[0].len).filter(|&row| columns.iter().any(|column| !column.get(row).is_nan()));
     record[3] = present.fold(0.0, |sum, row| sum + weights.map_or(1.0, |weights| weights.get(row)));

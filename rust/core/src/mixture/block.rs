@@ -1,62 +1,14 @@
 //! A cache-sized block of rows, column by column, with one log-density or responsibility for each component.
 
 use super::Rows;
-use crate::data::{BLOCK, Extent};
+use crate::data::{BLOCK, Extent, Lines};
 use crate::objective::Scratch;
-use crate::parallel::pieces;
-use crate::simd::slices::transpose;
 use crate::simd::{Lanes, Mask, exp_flushed, prefetch, with_lanes};
 use std::cell::RefCell;
-use std::ops::{Index, IndexMut, Range};
+use std::ops::Range;
 
 /// Kernels run over whole tiles of this many rows.
 pub const TILE: usize = 32;
-
-/// Equally long lines, each aligned to a cache line.
-#[derive(Default)]
-pub struct Lines {
-    values: Vec<f64>,
-    origin: usize,
-    len: usize,
-    pub stride: usize,
-}
-
-impl Lines {
-    /// The contents are left as they fall.
-    pub fn reshape(&mut self, count: usize, len: usize) {
-        // An odd number of cache lines keeps the lines out of each other's cache sets.
-        (self.len, self.stride) = (len, (len.div_ceil(8) | 1) * 8);
-        if self.values.len() < count * self.stride + 8 {
-            self.values.resize(count * self.stride + 8, 0.0);
-        }
-        self.origin = self.values.as_ptr().align_offset(64).min(7);
-    }
-
-    #[inline(always)]
-    pub fn flat(&self) -> &[f64] {
-        &self.values[self.origin..]
-    }
-
-    #[inline(always)]
-    pub fn flat_mut(&mut self) -> &mut [f64] {
-        &mut self.values[self.origin..]
-    }
-}
-
-impl Index<usize> for Lines {
-    type Output = [f64];
-    #[inline(always)]
-    fn index(&self, line: usize) -> &[f64] {
-        &self.values[self.origin + line * self.stride..][..self.len]
-    }
-}
-
-impl IndexMut<usize> for Lines {
-    #[inline(always)]
-    fn index_mut(&mut self, line: usize) -> &mut [f64] {
-        &mut self.values[self.origin + line * self.stride..][..self.len]
-    }
-}
 
 #[derive(Default)]
 pub struct Block {
@@ -90,7 +42,7 @@ impl Block {
     pub fn borrow<R>(work: impl FnOnce(&mut Self) -> R) -> R {
         let mut block = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
         let result = work(&mut block);
-        if block.cells.values.len() + block.logs.values.len() < 1 << 18 {
+        if block.cells.flat().len() + block.logs.flat().len() < 1 << 18 {
             SPARE.with_borrow_mut(|spare| spare.push(block));
         }
         result
@@ -99,22 +51,8 @@ impl Block {
     pub fn load(&mut self, rows: &Rows, range: Range<usize>, log_weights: &[f64], may_have_nan: bool) {
         (self.start, self.len, self.padded, self.only) =
             (range.start, range.len(), range.len().next_multiple_of(TILE), None);
-        self.cells.reshape(rows.columns.len(), self.padded);
-        let (first, d, stride) = (&rows.columns[0], rows.columns.len(), self.cells.stride);
-        let mut done = [0; 2];
-        if let Some(matrix) = rows.row_major(range.clone()) {
-            done = [self.len / 8 * 8, d / 8 * 8];
-            transpose(matrix, d, done, self.cells.flat_mut(), stride);
-        }
-        // A wide matrix is read a few rows at a time, so that they stay cached from column to column.
-        for tile in pieces(0..self.len, if first.stride > 16 { 2 * TILE } else { BLOCK }) {
-            for (index, column) in rows.columns.iter().enumerate() {
-                let from = if index < done[1] { done[0].clamp(tile.start, tile.end) } else { tile.start };
-                if from < tile.end {
-                    column.copy_to(range.start + from, &mut self.cells[index][from..tile.end]);
-                }
-            }
-        }
+        self.cells.load(&rows.columns, rows.flat.as_ref(), range.clone(), self.padded);
+        let first = &rows.columns[0];
         let row_size = first.stride.clamp(0, 2 * rows.columns.len() as isize) * first.buffer.element_size();
         self.ahead =
             (first.buffer.address(first.origin + range.end as isize * first.stride), row_size as usize);
@@ -131,6 +69,15 @@ impl Block {
         }
         self.logs.reshape(log_weights.len(), self.padded);
         with_lanes!(V => log_weights.iter().enumerate().for_each(#[inline(always)] |(component, &log)| self.logs[component].fill(log)));
+        if let Some(classes) = &rows.classes {
+            self.work.reshape(1, self.len);
+            classes.copy_to(range.start, &mut self.work[0]);
+            with_lanes!(V => for component in 0..log_weights.len() {
+                for (log, &class) in self.logs[component].iter_mut().zip(&self.work[0]) {
+                    *log = if class == component as f64 { *log } else { f64::NEG_INFINITY };
+                }
+            });
+        }
     }
 
     /// The rows' weights; empty if they are all one.

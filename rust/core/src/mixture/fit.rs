@@ -35,7 +35,7 @@ pub struct Fitted {
 type Outcome<T> = std::result::Result<T, Failure>;
 
 /// θ from all rows together.
-fn initial(mixture: &Mixture, rows: &Rows, at_priors: bool) -> Vec<f64> {
+pub(super) fn initial(mixture: &Mixture, rows: &Rows, at_priors: bool) -> Vec<f64> {
     let mut theta = mixture.template.clone();
     if mixture.weights.is_free() {
         theta[..mixture.k].fill(1.0 / mixture.k as f64);
@@ -189,6 +189,12 @@ fn is_redundant(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
     (0..k).any(|a| mixture.weights.is_free() && theta[a] == 0.0 || (0..a).any(|b| are_twins(a, b)))
 }
 
+fn warmed(mixture: &Mixture, sample: &Rows, start: Start, plan: &Plan) -> Start {
+    let plan = Plan { tol: plan.tol.max(1e-10 * sample.weight), max_iter: 1000, ..*plan };
+    run(mixture, sample, start.clone(), &plan)
+        .map_or(start, |run| carried_over(mixture, sample, sample.len(), run.end))
+}
+
 fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<Run> {
     let mut best = run_with_ends(mixture, rows, start, plan)?;
     if best.has_converged
@@ -219,11 +225,20 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
             (rows.name)(column)
         )));
     }
-    let (is_given, collapse) = (start.is_some(), Cell::new(None));
+    let (is_given, collapse, local) = (start.is_some(), Cell::new(None), rows.beyond.map(|_| rows.local()));
     let starts = match start {
         Some(start) => Ok(vec![start.into()]),
         None if mixture.k == 1 => single_starts(mixture, rows),
-        None => search(mixture, rows, settings, search_size(mixture, rows), &collapse),
+        None => {
+            search(mixture, local.as_ref().unwrap_or(rows), settings, search_size(mixture, rows), &collapse)
+        }
+    };
+    // Passes over chunks are dear, so each start first climbs on their sample, and learns the curvature
+    // there.
+    let starts = match local.as_ref().filter(|_| mixture.k > 1 && plan.accelerate && max_iter.is_none()) {
+        Some(local) => starts
+            .map(|starts| starts.into_iter().map(|start| warmed(mixture, local, start, &plan)).collect()),
+        None => starts,
     };
     let (mut best, mut failure) = (None::<Run>, starts.as_ref().err().copied());
     // Optima that were ranked on all rows keep their order, and the later ones are only reserves.
@@ -327,20 +342,28 @@ pub fn grid(mixture: &Mixture, rows: &Rows, axes: &[(Vec<Vec<usize>>, &[f64])], 
     });
 }
 
-/// The model with weak priors, scaled to the spread within the clusters that k-means finds.
+/// The model with weak priors, scaled to the spread within the classes, or the clusters that k-means finds.
 pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {
-    let (k, (part, some)) = (mixture.k, subsample(mixture, rows, search_size(mixture, rows), &[]));
-    let (space, drawn) = (Space::standardised(&part, &some), spread_rows(rows.len(), some.len()));
-    let labels = space.refined(k, space.seeded(k, 4, &mut Random::new(0, 0)));
+    let (k, count) =
+        (mixture.k, if rows.classes.is_some() { rows.len() } else { search_size(mixture, rows) });
+    let (drawn, factor) = (spread_rows(rows.len(), count), rows.len() as f64 / count as f64);
+    let labels: Vec<u32> = match &rows.classes {
+        Some(classes) => classes.to_vec().into_iter().map(|class| class as u32).collect(),
+        None => {
+            let (part, some) = subsample(mixture, rows, count, &[]);
+            let space = Space::standardised(&part, &some);
+            space.refined(k, space.seeded(k, 4, &mut Random::new(0, 0)))
+        }
+    };
     let weights_in = |label: usize| {
-        let (drawn, labels, some) = (&drawn, &labels, &some);
+        let (drawn, labels) = (&drawn, &labels);
         move |start: usize, out: &mut [f64]| {
             out.fill(0.0);
             let within = drawn.partition_point(|&row| row < start)
                 ..drawn.partition_point(|&row| row < start + out.len());
             within
                 .filter(|&at| labels[at] as usize == label)
-                .for_each(|at| out[drawn[at] - start] = some.row_weight(at));
+                .for_each(|at| out[drawn[at] - start] = rows.row_weight(drawn[at]) * factor);
         }
     };
     let formulas: Vec<_> =
@@ -356,6 +379,7 @@ pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {
 }
 
 fn impossible_row(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Error> {
+    rows.beyond.is_none().then_some(())?;
     let mut logs = vec![0.0; rows.len()];
     mixture.write(rows, &mixture.prepare(theta)?, Output::LogDensity, &mut logs);
     let row = logs.iter().position(|&log| log == f64::NEG_INFINITY)?;
@@ -375,8 +399,8 @@ fn explain(mixture: &Mixture, rows: &Rows, failure: Option<Failure>, is_given: b
         Some(Failure::Ties(column) | Failure::Runaway(column)) if is_constant(column) => {
             format!("{} is constant", (rows.name)(column))
         }
-        _ if rows.len() < k * (features + 1) => {
-            format!("{} rows are too few for this model", rows.len())
+        _ if rows.count < k * (features + 1) => {
+            format!("{} rows are too few for this model", rows.count)
         }
         Some(Failure::Ties(column)) => {
             format!("a component shrinks onto ties or a single row in {}", (rows.name)(column))

@@ -4,7 +4,7 @@ use super::Rows;
 use super::block::Block;
 use crate::data::{Column, Summary};
 use crate::error::Result;
-use crate::family::Kind;
+use crate::family::{Kind, Taylor};
 use crate::simd::slices::add_scaled;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -40,20 +40,26 @@ pub fn sharing<T>(members: &[T], is_tied: bool) -> impl Iterator<Item = (usize, 
 }
 
 /// Sufficient statistics. Those of two sets of rows merge into those of their union.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Stats {
     pub sums: Vec<f64>,
     pub summaries: Vec<Summary>,
+    /// From chunks, for want of sufficient statistics: each member's weight, and its log-likelihood about θ.
+    pub expansions: Vec<(f64, Taylor)>,
 }
 
 impl Stats {
     pub fn zeros(count: usize) -> Self {
-        Self { sums: vec![0.0; count], summaries: Vec::new() }
+        Self { sums: vec![0.0; count], ..Self::default() }
     }
 
     pub fn merge(&mut self, other: &Self) {
         add_scaled(&mut self.sums, 1.0, &other.sums);
         self.summaries.iter_mut().zip(&other.summaries).for_each(|(summary, other)| summary.merge(*other));
+        for ((weight, taylor), other) in self.expansions.iter_mut().zip(&other.expansions) {
+            *weight += other.0;
+            taylor.add(1.0, &other.1);
+        }
     }
 }
 
@@ -143,6 +149,14 @@ pub trait Group: Send + Sync {
     fn needs_rows(&self) -> bool {
         false
     }
+
+    /// For a group that `needs_rows`: what stands in for them when they are in chunks.
+    fn expansions(&self, _of: &Expectation) -> Vec<(f64, Taylor)> {
+        Vec::new()
+    }
+
+    /// Moves statistics from the means of one θ to those of another.
+    fn recentre(&self, _stats: &mut Stats, _from: &[f64], _to: &[f64]) {}
 
     fn calls_user(&self) -> bool {
         false

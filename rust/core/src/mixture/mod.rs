@@ -5,7 +5,9 @@
 
 mod block;
 mod categorical;
+mod classes;
 mod compositional;
+mod digest;
 mod dirichlet;
 mod edges;
 mod em;
@@ -21,7 +23,9 @@ mod simplex;
 mod uncertainty;
 
 pub use categorical::{Categoricals, Shares};
+pub use classes::fit_classes;
 pub use compositional::{Composition, Compositionals};
+pub use digest::{Digest, answer};
 pub use fit::{Fitted, Settings, em_step, fit, grid, regularized};
 pub use gaussian::{CovariancePrior, Gaussian, Gaussians, MeanPrior, Structure};
 pub use group::{Group, Member, Slot};

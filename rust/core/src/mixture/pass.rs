@@ -1,6 +1,7 @@
 //! One fused pass over the rows: log-densities, logsumexp and sufficient statistics, block by block.
 
 use super::block::{Block, TILE};
+use super::digest::Wanted;
 use super::group::{Effort, Expectation, Failure, Stats};
 use super::{Mixture, Rows};
 use crate::data::{BLOCK, Column};
@@ -25,13 +26,24 @@ pub struct Labels<'l> {
     pub doubt: f64,
 }
 
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Totals {
     pub loglik: f64,
     /// Each component's summed responsibilities.
-    counts: Vec<f64>,
-    stats: Vec<Stats>,
+    pub(super) counts: Vec<f64>,
+    pub(super) stats: Vec<Stats>,
     /// For M-steps that read the rows: each component's responsibilities, or else each row's log-likelihood.
-    kept: Vec<Vec<f64>>,
+    #[serde(skip)]
+    pub(super) kept: Vec<Vec<f64>>,
+}
+
+impl Totals {
+    pub fn merge(&mut self, other: Self) {
+        self.loglik += other.loglik;
+        add_scaled(&mut self.counts, 1.0, &other.counts);
+        self.stats.iter_mut().zip(&other.stats).for_each(|(own, other)| own.merge(other));
+        self.kept.iter_mut().zip(&other.kept).for_each(|(own, other)| own.extend(other));
+    }
 }
 
 /// What to write for each row.
@@ -123,7 +135,17 @@ impl Mixture {
         labels.is_some() || rows.len() * self.k <= MOST_STORED
     }
 
-    fn totals(&self, rows: &Rows, at: &Prepared, centre: &[f64], labels: Option<Labels>) -> Totals {
+    pub(super) fn totals(
+        &self,
+        rows: &Rows,
+        at: &Prepared,
+        centre: &[f64],
+        labels: Option<Labels>,
+    ) -> Totals {
+        if let Some(beyond) = rows.beyond {
+            let wanted = if labels.is_some() { Wanted::Labelled } else { Wanted::Totals };
+            return beyond.totals(self, rows, wanted, &[(at, centre)]).swap_remove(0);
+        }
         let (size, span) = self.block_and_span(rows);
         let (needs_rows, stores) =
             (self.groups.iter().any(|group| group.needs_rows()), self.stores_responsibilities(rows, labels));
@@ -162,12 +184,19 @@ impl Mixture {
         // Lazy scans must not start inside a task, where another thread could be waiting for them.
         rows.overall();
         self.groups.iter().filter(|_| rows.len() > span).for_each(|group| drop(group.empty_stats(rows)));
-        parallel::reduce(rows.len(), span, sum, |all, part| {
-            all.loglik += part.loglik;
-            add_scaled(&mut all.counts, 1.0, &part.counts);
-            all.stats.iter_mut().zip(&part.stats).for_each(|(all, part)| all.merge(part));
-            all.kept.iter_mut().zip(&part.kept).for_each(|(all, part)| all.extend(part));
-        })
+        parallel::reduce(rows.len(), span, sum, Totals::merge)
+    }
+
+    /// The totals of one chunk, with all that an M-step would otherwise read its rows for.
+    pub(super) fn expanded(&self, rows: &Rows, at: &Prepared, centre: &[f64]) -> Totals {
+        let (mut totals, mut expansions) = (self.totals(rows, at, centre, None), Vec::new());
+        let Ok(()) =
+            self.visit(rows, at, centre, &totals, self.stores_responsibilities(rows, None), |index, of| {
+                expansions.push(self.groups[index].expansions(of));
+                Ok::<_, std::convert::Infallible>(())
+            });
+        totals.stats.iter_mut().zip(expansions).for_each(|(stats, own)| stats.expansions = own);
+        totals
     }
 
     /// One component's weighted responsibilities from `start` on, given each row's log-likelihood.
@@ -242,20 +271,30 @@ impl Mixture {
         gradient
     }
 
-    /// A function from θ to the objective's gradient. Where the statistics at `near` serve for every θ, it
-    /// does not read the rows again.
+    /// A function from several θ to the objective's gradients. Where the statistics at `near` serve for every
+    /// θ, it does not read the rows again.
     pub(super) fn gradients<'s>(
         &'s self,
         rows: &'s Rows,
         near: &'s Prepared,
-    ) -> impl Fn(&[f64]) -> Option<Vec<f64>> + Sync + 's {
+    ) -> impl Fn(&[Vec<f64>]) -> Vec<Option<Vec<f64>>> + Sync + 's {
         let fixed = self.is_summarised(rows).then(|| self.totals(rows, near, near.theta, None));
-        move |theta| {
-            let at = self.prepare(theta)?;
-            Some(match &fixed {
-                Some(totals) => self.gradient_from(rows, &at, near.theta, totals),
-                None => self.gradient_from(rows, &at, theta, &self.totals(rows, &at, theta, None)),
-            })
+        move |thetas| {
+            let prepared: Vec<Option<Prepared>> = thetas.iter().map(|theta| self.prepare(theta)).collect();
+            let points: Vec<_> = prepared.iter().flatten().map(|at| (at, at.theta)).collect();
+            let beyond = rows.beyond.filter(|_| fixed.is_none());
+            let mut batch =
+                beyond.into_iter().flat_map(|beyond| beyond.totals(self, rows, Wanted::Totals, &points));
+            let mut gradient = |at: &Prepared| match &fixed {
+                Some(totals) => self.gradient_from(rows, at, near.theta, totals),
+                None => self.gradient_from(
+                    rows,
+                    at,
+                    at.theta,
+                    &batch.next().unwrap_or_else(|| self.totals(rows, at, at.theta, None)),
+                ),
+            };
+            prepared.iter().map(|at| at.as_ref().map(&mut gradient)).collect()
         }
     }
 
@@ -308,6 +347,9 @@ impl Mixture {
         let (Some(at), (size, span)) = (self.prepare(theta), self.block_and_span(rows)) else {
             return f64::NEG_INFINITY;
         };
+        if let Some(beyond) = rows.beyond {
+            return beyond.totals(self, rows, Wanted::Loglik, &[(&at, theta)])[0].loglik;
+        }
         rows.overall();
         let sum = |range| {
             Block::borrow(|block| {
@@ -328,13 +370,7 @@ impl Mixture {
         rows: &'s Rows,
         near: &'s [f64],
     ) -> impl Fn(&[f64]) -> f64 + Sync + 's {
-        let summarised = move |at: &Prepared, totals: &Totals| {
-            let mut sum = 0.0;
-            let add = |index: usize, of: &Expectation| {
-                self.groups[index].summarised_loglik(of).map(|loglik| sum += loglik).ok_or(())
-            };
-            self.visit(rows, at, near, totals, true, add).ok().map(|()| sum)
-        };
+        let summarised = move |at: &Prepared, totals: &Totals| self.summarised_loglik(rows, at, near, totals);
         let fixed = self.prepare(near).filter(|_| self.is_summarised(rows)).and_then(|at| {
             let totals = self.totals(rows, &at, near, None);
             let constant = totals.loglik - summarised(&at, &totals)?;
@@ -347,6 +383,21 @@ impl Mixture {
                 .map_or(f64::NEG_INFINITY, |sum| sum + constant),
             None => self.loglik(rows, theta),
         }
+    }
+
+    /// The log-likelihood up to a constant, if totals about `centre` give it.
+    pub(super) fn summarised_loglik(
+        &self,
+        rows: &Rows,
+        at: &Prepared,
+        centre: &[f64],
+        totals: &Totals,
+    ) -> Option<f64> {
+        let mut sum = 0.0;
+        let add = |index: usize, of: &Expectation| {
+            self.groups[index].summarised_loglik(of).map(|loglik| sum += loglik).ok_or(())
+        };
+        self.visit(rows, at, centre, totals, true, add).ok().map(|()| sum)
     }
 
     /// Whether the statistics of one pass do not depend on θ.

@@ -2,6 +2,7 @@
 
 use super::Mixture;
 use super::block::Block;
+use super::digest::Beyond;
 use crate::data::{BLOCK, Column, Extent};
 use crate::error::{Error, Result};
 use crate::objective::{Intake, check_weights};
@@ -14,9 +15,15 @@ pub struct Rows<'a> {
     pub columns: Vec<Column<'a>>,
     pub weights: Option<Column<'a>>,
     pub weight: f64,
+    /// Each row's component, if that is known.
+    pub classes: Option<Column<'a>>,
+    /// If present, these rows only suggest starts for those of some chunks.
+    pub(super) beyond: Option<Beyond<'a>>,
+    /// The number of rows, those beyond included.
+    pub(super) count: usize,
     /// Each column's name in messages.
     pub name: Namer<'a>,
-    flat: Option<Column<'a>>,
+    pub(super) flat: Option<Column<'a>>,
     overall: OnceLock<Extent>,
     extents: OnceLock<Vec<Extent>>,
 }
@@ -25,6 +32,9 @@ impl<'a> Rows<'a> {
     pub fn new(columns: Vec<Column<'a>>, weights: Option<Column<'a>>, name: Namer<'a>) -> Self {
         let weight = weights.as_ref().map_or(columns[0].len as f64, Column::sum);
         Self {
+            count: columns[0].len,
+            classes: None,
+            beyond: None,
             columns,
             weights,
             weight,
@@ -43,12 +53,6 @@ impl<'a> Rows<'a> {
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.columns[0].len
-    }
-
-    /// The cells of some rows in place, if the data are a contiguous row-major matrix of doubles.
-    pub(super) fn row_major(&self, rows: std::ops::Range<usize>) -> Option<&[f64]> {
-        let (flat, d) = (self.flat.as_ref().filter(|flat| flat.stride == 1)?, self.columns.len());
-        flat.buffer.borrow(flat.origin + (rows.start * d) as isize, rows.len() * d)
     }
 
     /// All columns are scanned in one pass, since a matrix's columns share their cache lines.
@@ -85,11 +89,30 @@ impl<'a> Rows<'a> {
 
     /// The same rows, taken without a look to have no missing cells.
     pub(super) fn presumed_complete(&self) -> Self {
+        Self { overall: Extent::EMPTY.into(), ..self.local() }
+    }
+
+    /// The rows that are in memory.
+    pub(super) fn local(&self) -> Self {
         Self {
-            overall: Extent::EMPTY.into(),
             flat: self.flat.clone(),
+            classes: self.classes.clone(),
             ..Self::new(self.columns.clone(), self.weights.clone(), self.name.clone())
         }
+    }
+
+    pub(super) fn standing_for(
+        self,
+        beyond: Beyond<'a>,
+        extents: &[Extent],
+        weight: f64,
+        count: usize,
+    ) -> Self {
+        Self { beyond: Some(beyond), extents: extents.to_vec().into(), weight, count, ..self.local() }
+    }
+
+    pub(super) fn sampled(&self, count: usize) -> Self {
+        self.take(&crate::random::spread_rows(self.len(), count), |_| 1.0)
     }
 
     pub(super) fn with_intake<R>(
@@ -115,12 +138,16 @@ impl<'a> Rows<'a> {
         let weights: Vec<f64> =
             rows.iter().enumerate().map(|(at, &row)| self.row_weight(row) * factor(at)).collect();
         let weights = weights.iter().any(|&weight| weight != 1.0).then(|| weights.into());
-        Self::new(self.columns.iter().map(|column| column.take(rows)).collect(), weights, self.name.clone())
+        let columns = self.columns.iter().map(|column| column.take(rows)).collect();
+        Self {
+            classes: self.classes.as_ref().map(|classes| classes.take(rows)),
+            ..Self::new(columns, weights, self.name.clone())
+        }
     }
 
     /// Checks the rows against the model, and drops those that have no weight or no cell.
     pub fn checked(self, mixture: Mixture, omit_missing: bool) -> Result<(Mixture, Self)> {
-        let no_rows = |what| Error::Data(format!("x has {what}, but a fit needs at least one row"));
+        let no_rows = |what| Error::no_rows("x", what);
         if self.len() == 0 {
             return Err(no_rows("no rows"));
         }

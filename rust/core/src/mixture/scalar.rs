@@ -5,11 +5,11 @@ use super::block::Block;
 use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, SLIVER, Stats, sharing};
 use crate::data::{Column, Extent, Statistic, Summary};
 use crate::error::Result;
-use crate::family::{Kind, Spec, Support, Theta};
-use crate::objective::{Joint, Likelihood, Model, Observed, Sample, Slot};
+use crate::family::{Kind, Spec, Support, Taylor, Theta};
+use crate::objective::{Charts, Joint, Likelihood, Model, Observed, Sample, Slot, StandIn};
 use crate::simd::slices::add_scaled;
 use crate::solve::{
-    Halt, Options, Problem, Unknown, attempt, family_starts, regularized, repaired, rough_estimate,
+    Halt, Options, Problem, Unknown, attempt, family_starts, inner_estimate, regularized, rough_estimate,
 };
 use std::sync::Arc;
 
@@ -80,8 +80,21 @@ impl Scalars {
                 summary,
                 Extent { has_nan: false, ..of.rows.extent(self.column) },
             ),
-            None => self.sample(&member.model, of.rows, Some(of.responsibilities[member.component].clone())),
+            None => {
+                let mut sample =
+                    self.sample(&member.model, of.rows, of.responsibilities.get(member.component).cloned());
+                if let Some((weight, taylor)) = of.stats.expansions.get(position) {
+                    let expansion = (Self::charts(&sample, self.own(member, of.theta)), taylor.clone());
+                    (sample.weight, sample.stand_in) =
+                        (*weight, Some(StandIn::Expansion(Box::new(expansion))));
+                }
+                sample
+            }
         }
+    }
+
+    fn charts(sample: &Sample, theta: &[f64]) -> Charts {
+        Problem { likelihood: sample, unknowns: Unknown::of_sample(sample, false) }.charts(theta)
     }
 
     /// Weights that leave out the rows which this family cannot explain.
@@ -145,9 +158,17 @@ impl Scalars {
         if is_valid && !is_spike { Ok(()) } else { Err(Failure::Ties(self.column)) }
     }
 
-    fn climb(&self, problem: &Problem, start: &[f64], effort: Effort) -> std::result::Result<Theta, Failure> {
+    fn climb(
+        &self,
+        of: &Expectation,
+        problem: &Problem,
+        start: &[f64],
+        effort: Effort,
+    ) -> std::result::Result<Theta, Failure> {
+        // An expansion can be trusted for one step.
+        let partial = (effort == Effort::Partial && self.needs_rows()).then_some(2);
         let options =
-            Options { max_iter: (effort == Effort::Partial && self.needs_rows()).then_some(2), tol: None };
+            Options { max_iter: if of.stats.expansions.is_empty() { partial } else { Some(1) }, tol: None };
         let climb = attempt(problem, start, &options);
         // Tails take long to sum at such shapes, which only a collapse reaches.
         let is_vast = self.needs_rows()
@@ -176,7 +197,7 @@ impl Scalars {
             }
             start = if effort == Effort::Fresh { starts.list.swap_remove(0) } else { start };
         }
-        self.accept(member, &self.climb(&Problem::of_sample(&sample), &start, effort)?, theta)
+        self.accept(member, &self.climb(of, &Problem::of_sample(&sample), &start, effort)?, theta)
     }
 
     fn maximise_tied(&self, of: &Expectation, effort: Effort, theta: &mut [f64]) -> Step {
@@ -187,7 +208,7 @@ impl Scalars {
             _ => self.own(&self.members[position], of.theta).into(),
         });
         let problem = Problem { likelihood: &joint, unknowns: Unknown::of_joint(&joint, &start) };
-        start = self.climb(&problem, &start, effort)?;
+        start = self.climb(of, &problem, &start, effort)?;
         self.members
             .iter()
             .enumerate()
@@ -229,13 +250,11 @@ impl Group for Scalars {
     fn initialise(&self, rows: &Rows, _at_priors: bool, theta: &mut [f64]) {
         let weights = self.admitted(rows, rows.weights.as_ref());
         for member in &self.members {
-            let sample = self.sample(&member.model, rows, weights.clone());
-            let problem = Problem { likelihood: &sample, unknowns: Unknown::of_sample(&sample, false) };
-            theta[member.offset..][..self.tied.len()].copy_from_slice(&repaired(
-                &problem,
-                &rough_estimate(&sample),
-                false,
-            ));
+            theta[member.offset..][..self.tied.len()].copy_from_slice(&inner_estimate(&self.sample(
+                &member.model,
+                rows,
+                weights.clone(),
+            )));
         }
     }
 
@@ -274,7 +293,7 @@ impl Group for Scalars {
         let summaries = self
             .statistic()
             .map(|statistic| vec![Summary::empty(statistic, &rows.extent(self.column)); self.members.len()]);
-        Stats { sums: Vec::new(), summaries: summaries.unwrap_or_default() }
+        Stats { summaries: summaries.unwrap_or_default(), ..Stats::default() }
     }
 
     fn accumulate(&self, _centre: &[f64], _prepared: &[f64], block: &mut Block, stats: &mut Stats) {
@@ -297,6 +316,14 @@ impl Group for Scalars {
 
     fn needs_rows(&self) -> bool {
         self.statistic().is_none() && self.members.iter().any(|member| Self::has_free(&member.model))
+    }
+
+    fn expansions(&self, of: &Expectation) -> Vec<(f64, Taylor)> {
+        let expand = |(position, member): (usize, &Member<Model>)| {
+            let (sample, own) = (self.share(of, position), self.own(member, of.theta));
+            (sample.weight, sample.taylor(own, &Self::charts(&sample, own)))
+        };
+        self.members.iter().enumerate().filter(|_| self.needs_rows()).map(expand).collect()
     }
 
     fn calls_user(&self) -> bool {

@@ -29,27 +29,40 @@ pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covar
     }
     let near = mixture.prepare(theta).ok_or_else(|| Error::Invalid("the estimate is degenerate".into()))?;
     let (gradient, linear) = (mixture.gradients(rows, &near), geometry.linear(theta));
-    let information = |moved: &Direction| {
+    let beside = |moved: &&Direction| {
         // A long step averages over the corners of a Laplace likelihood.
         let step = if moved.kind == Kind::Cusp { 0.3 } else { 1e-4 };
-        let [ahead, behind] = [step, -step].map(|step| {
+        [step, -step].map(|step| {
             let mut point = linear.clone();
             moved.entries.iter().for_each(|&(entry, sign)| point[entry] += sign * step * moved.unit);
-            (
-                point[moved.entries[0].0],
-                gradient(&geometry.linear(&point)).unwrap_or_else(|| vec![f64::NAN; theta.len()]),
-            )
-        });
-        let change = |along: &&Direction| {
-            along.entries.iter().map(|&(entry, sign)| sign * (behind.1[entry] - ahead.1[entry])).sum::<f64>()
-                * along.unit
-        };
-        free.iter().map(|along| change(along) / ((ahead.0 - behind.0) / moved.unit)).collect::<Vec<f64>>()
+            point
+        })
     };
-    let lines =
-        parallel::collect(free.len(), parallel::span(rows.len() * mixture.cost() + 8000, 1), |index| {
-            information(free[index])
-        });
+    let information = |batch: &[&Direction]| {
+        let points: Vec<Vec<f64>> = batch.iter().flat_map(beside).collect();
+        let slopes = gradient(&points.iter().map(|point| geometry.linear(point)).collect::<Vec<_>>());
+        let line = |(moved, (points, slopes)): (&&Direction, (&[Vec<f64>], &[Option<Vec<f64>>]))| {
+            let (lead, [Some(ahead), Some(behind)]) = (moved.entries[0].0, slopes) else {
+                return vec![f64::NAN; free.len()];
+            };
+            let change = |along: &&Direction| {
+                along.entries.iter().map(|&(entry, sign)| sign * (behind[entry] - ahead[entry])).sum::<f64>()
+                    * along.unit
+            };
+            free.iter()
+                .map(|along| change(along) / ((points[0][lead] - points[1][lead]) / moved.unit))
+                .collect()
+        };
+        batch.iter().zip(points.chunks(2).zip(slopes.chunks(2))).map(line).collect::<Vec<Vec<f64>>>()
+    };
+    // Chunks are read once for many directions, and only from the calling thread.
+    let (batch, span) = if rows.beyond.is_some() {
+        (128, usize::MAX)
+    } else {
+        (1, parallel::span(rows.len() * mixture.cost() + 8000, 1))
+    };
+    let batches: Vec<&[&Direction]> = free.chunks(batch).collect();
+    let lines = parallel::collect(batches.len(), span, |index| information(batches[index])).concat();
     // A component with no weight says nothing about its own parameters.
     let informed: Vec<usize> = (0..free.len()).filter(|&i| lines[i][i] != 0.0).collect();
     let entry = |i: usize, j: usize| match (free[i].kind, free[j].kind) {

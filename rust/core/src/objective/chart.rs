@@ -42,6 +42,11 @@ impl Chart {
         Self { at, shape }
     }
 
+    /// The same chart about another value.
+    pub fn moved_to(&self, at: f64) -> Self {
+        Self { at, ..*self }
+    }
+
     /// The parameter at coordinate `u`.
     pub fn advance(&self, u: f64) -> f64 {
         if u == 0.0 {

@@ -2,6 +2,7 @@
 
 mod chart;
 mod differences;
+mod digest;
 mod joint;
 mod model;
 mod prior;
@@ -10,6 +11,7 @@ mod terms;
 mod validate;
 
 pub use chart::Chart;
+pub use digest::{Digest, StandIn, answer};
 pub use joint::Joint;
 pub use model::{Model, Slot};
 pub use prior::{Prior, PriorTerm};

@@ -1,7 +1,7 @@
 //! A model bound to its rows, or to a summary or histogram that stands for them.
 
 use super::terms::Block;
-use super::{Chart, Likelihood, Model, Observed, Slot, differences};
+use super::{Chart, Likelihood, Model, Observed, Slot, StandIn, differences};
 use crate::data::{BLOCK, Column, Extent, Operand, Source, Statistic, Summary};
 use crate::family::{Event, Glance, Kind, Query, Seed, Taylor};
 use crate::parallel::{self, pieces};
@@ -18,6 +18,10 @@ pub struct Sample<'a> {
     pub weight: f64,
     /// If present, the likelihood is read from this and not from the rows.
     pub summary: Option<Summary>,
+    /// What the summary's log-likelihood lacks.
+    pub constant: f64,
+    /// If present, the likelihood comes from this, and the rows only suggest starts.
+    pub stand_in: Option<StandIn<'a>>,
     /// The last unit found numerically for each parameter, from which the next search starts.
     units: Mutex<Vec<f64>>,
 }
@@ -74,7 +78,17 @@ impl<'a> Sample<'a> {
         extent: Extent,
     ) -> Self {
         let weight = weights.as_ref().map_or(observed.x.len as f64, Column::sum);
-        Self { model, observed, weights, extent, weight, summary: None, units: Mutex::default() }
+        Self {
+            model,
+            observed,
+            weights,
+            extent,
+            weight,
+            summary: None,
+            constant: 0.0,
+            stand_in: None,
+            units: Mutex::default(),
+        }
     }
 
     /// For a discrete family, the likelihood of a summary is right only up to a constant.
@@ -85,6 +99,9 @@ impl<'a> Sample<'a> {
 
     /// The same likelihood from less data: a histogram of counts, or sufficient statistics.
     pub fn condensed(mut self) -> Self {
+        if self.summary.is_some() || self.stand_in.is_some() {
+            return self;
+        }
         let range = self.extent.max - self.extent.min;
         if self.model.spec().support.is_discrete() {
             if self.observed.upper.is_none()
@@ -111,6 +128,7 @@ impl<'a> Sample<'a> {
     /// Whether every row is an exact draw from one and the same untruncated distribution.
     pub fn is_plain(&self) -> bool {
         self.observed.upper.is_none()
+            && self.stand_in.is_none()
             && self.model.window.is_none()
             && !self.model.varies()
             && !self.extent.has_nan
@@ -202,6 +220,21 @@ impl<'a> Sample<'a> {
         })
     }
 
+    /// The log-likelihood of a built-in family, differentiated along `seeds`.
+    pub(super) fn along(&self, theta: &[f64], seeds: &[Seed]) -> Taylor {
+        let calculus = self.model.kernel.calculus().expect("a built-in family");
+        if let Some(summary) = &self.summary {
+            let mut taylor = Self::summary_query(summary, theta, |query| {
+                calculus.taylor(query, seeds, Some(&[summary.weight]))
+            });
+            taylor.value += self.constant;
+            return taylor;
+        }
+        let is_discrete = self.model.spec().support.is_discrete();
+        let add = |sum: &mut Taylor, block: Block| block.add_taylor(calculus, is_discrete, seeds, sum);
+        self.fold(12, theta, || Taylor::zero(theta.len()), add, |a, b| a.add(1.0, &b))
+    }
+
     /// The expected information about a Laplace location, whose observed information is zero: Σ w / scale²
     /// over the exact rows, in a chart whose step is `unit`.
     pub fn cusp_information(&self, theta: &[f64], unit: f64) -> f64 {
@@ -247,10 +280,13 @@ fn histogram(x: &Column, weights: Option<&Column>, first: f64, bins: usize) -> (
 
 impl Likelihood for Sample<'_> {
     fn value(&self, theta: &[f64]) -> f64 {
+        if let Some(stand_in) = &self.stand_in {
+            return stand_in.taylor(theta, None).value;
+        }
         if let Some(summary) = &self.summary {
             let mut mean = [0.0];
             Self::summary_query(summary, theta, |query| self.model.kernel.values(query, &mut mean));
-            return summary.weight * mean[0];
+            return summary.weight * mean[0] + self.constant;
         }
         let add = |(sum, terms): &mut (f64, Vec<f64>), block: Block| {
             terms.resize(block.x.len(), 0.0);
@@ -263,19 +299,15 @@ impl Likelihood for Sample<'_> {
     }
 
     fn taylor(&self, theta: &[f64], charts: &[Option<Chart>]) -> Taylor {
-        let Some(calculus) = self.model.kernel.calculus() else {
+        if self.model.kernel.calculus().is_none() {
             return differences::taylor(|theta| self.value(theta), theta, charts, self.weight);
-        };
+        }
+        if let Some(stand_in) = &self.stand_in {
+            return stand_in.taylor(theta, Some(charts));
+        }
         let seeds: SmallVec<[Seed; 4]> =
             charts.iter().map(|chart| chart.map_or(Seed::default(), |chart| chart.kernel_seed())).collect();
-        if let Some(summary) = &self.summary {
-            return Self::summary_query(summary, theta, |query| {
-                calculus.taylor(query, &seeds, Some(&[summary.weight]))
-            });
-        }
-        let is_discrete = self.model.spec().support.is_discrete();
-        let add = |sum: &mut Taylor, block: Block| block.add_taylor(calculus, is_discrete, &seeds, sum);
-        self.fold(12, theta, || Taylor::zero(theta.len()), add, |a, b| a.add(1.0, &b))
+        self.along(theta, &seeds)
     }
 
     fn unit(&self, theta: &[f64], index: usize) -> f64 {

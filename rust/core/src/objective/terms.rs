@@ -156,6 +156,26 @@ impl Block<'_> {
         }
     }
 
+    /// Adds each row's weighted jet to `parts`, laid out as in `Calculus::by_row`. Some parameter varies by
+    /// row.
+    pub fn add_by_row(&self, calculus: &dyn Calculus, is_discrete: bool, seeds: &[Seed], parts: &mut [f64]) {
+        let (stride, mut taken, mut own) = (parts.len() / 10, Vec::new(), Vec::new());
+        self.visit(is_discrete, &mut |query, sign, subset| {
+            let Subset::Listed(rows) = subset else {
+                return calculus.by_row(query, seeds, self.weights, parts);
+            };
+            if let Some(weights) = self.weights {
+                Operand::Rows(weights).take(rows, &mut taken);
+            }
+            own.clear();
+            own.resize(parts.len(), 0.0);
+            calculus.by_row(query, seeds, self.weights.and(Some(&taken)), &mut own);
+            for (part, own) in parts.chunks_exact_mut(stride).zip(own.chunks_exact(stride)) {
+                rows.iter().zip(own).for_each(|(&row, term)| part[row as usize] += sign * term);
+            }
+        });
+    }
+
     pub fn add_taylor(&self, calculus: &dyn Calculus, is_discrete: bool, seeds: &[Seed], sum: &mut Taylor) {
         let mut taken = Vec::new();
         self.visit(is_discrete, &mut |query, mut factor, subset| {

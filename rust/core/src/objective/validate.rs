@@ -36,7 +36,7 @@ pub fn check_weights(weights: Option<&Column>) -> Result<bool> {
         return Err(Error::bad_value("weights", row, weight, "weights must be finite and not negative"));
     }
     if extent.max == 0.0 {
-        return Err(Error::Data(
+        return Err(Error::NoRows(
             "weights are all 0, but a fit needs at least one row with a positive weight".into(),
         ));
     }
@@ -189,7 +189,7 @@ impl<'a> Sample<'a> {
         name: &str,
         omit_missing: bool,
     ) -> Result<Self> {
-        let no_rows = |what| Error::Data(format!("{name} has {what}, but a fit needs at least one row"));
+        let no_rows = |what| Error::no_rows(name, what);
         if observed.x.len == 0 {
             return Err(no_rows("no rows"));
         }

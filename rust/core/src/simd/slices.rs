@@ -71,6 +71,24 @@ pub fn dot<V: Lanes>(a: &[f64], b: &[f64]) -> f64 {
     total(sums)
 }
 
+/// The lane-wise dot products of four lines with `J` lines, over `len` values.
+#[inline(always)]
+pub fn products<V: Lanes, const J: usize>(mut a: [&[f64]; 4], mut b: [&[f64]; J], len: usize) -> [[V; J]; 4] {
+    (0..4).for_each(|i| a[i] = &a[i][..len]);
+    (0..J).for_each(|j| b[j] = &b[j][..len]);
+    let (mut sums, mut at) = ([[V::splat(0.0); J]; 4], 0);
+    while at + V::WIDTH <= len {
+        for i in 0..4 {
+            for j in 0..J {
+                sums[i][j] =
+                    V::load(&a[i][at..at + V::WIDTH]).mul_add(V::load(&b[j][at..at + V::WIDTH]), sums[i][j]);
+            }
+        }
+        at += V::WIDTH;
+    }
+    sums
+}
+
 /// `to += factor · from`.
 pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
     with_lanes!(V => {

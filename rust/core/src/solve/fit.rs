@@ -4,7 +4,7 @@ use super::search::best_of;
 use super::starts::{family_starts, widened};
 use super::trust_region::information;
 use super::warm::sharpened;
-use super::{Climb, Halt, Problem, Unknown, direct};
+use super::{Climb, Halt, Problem, Unknown, direct, rough_estimate};
 use crate::data::Extent;
 use crate::error::{Error, Result, show};
 use crate::family::{Kind, Starts, Theta};
@@ -66,6 +66,9 @@ pub fn fit(sample: &Sample, start: Option<&[f64]>, options: &Options) -> Result<
 }
 
 fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Options) -> Climb {
+    if sample.stand_in.is_some() && !(start.is_some() && options.max_iter.is_some()) {
+        return refined(sample, start, options);
+    }
     if let Some(start) = start {
         return best_of(&Problem::of_sample(sample), &Starts::near(start), options);
     }
@@ -121,6 +124,21 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
         return Climb::at(smooth, first, Halt::Maximum);
     }
     climb
+}
+
+/// For chunks: the search runs on their sample, and each pass refines its result.
+fn refined(sample: &Sample, start: Option<&[f64]>, options: &Options) -> Climb {
+    let part = sample.subsample(sample.len()).condensed();
+    let (problem, rough_problem) = (Problem::of_sample(sample), Problem::of_sample(&part));
+    let rough = search(&part, &rough_problem, start, &Options::default());
+    let start = match rough.halt {
+        Halt::Maximum if rough.value().is_finite() && sample.len() > LARGE => {
+            sharpened(&problem, &rough_problem, &rough.theta).unwrap_or(rough.theta)
+        }
+        Halt::Maximum => rough.theta,
+        _ => start.map_or_else(|| rough_estimate(&part), Theta::from),
+    };
+    best_of(&problem, &Starts::near(&start), options)
 }
 
 fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {

@@ -60,15 +60,11 @@ impl Unknown {
                     Extent::of_slice(&held.collect::<Vec<_>>(), false)
                 }
             };
-            let [mut low, mut high] = kind.domain().ends;
-            match kind {
-                Kind::TailIndex => low = -1.0,
-                Kind::LowerEnd | Kind::Threshold => {
-                    high = reach(observed.upper.as_ref().unwrap_or(&observed.x)).min
-                }
-                Kind::UpperEnd => low = reach(&observed.x).max,
-                _ => {}
-            }
+            let [low, high] = kind.bounds(&match kind {
+                Kind::LowerEnd | Kind::Threshold => reach(observed.upper.as_ref().unwrap_or(&observed.x)),
+                Kind::UpperEnd => reach(&observed.x),
+                _ => sample.extent,
+            });
             let ends = prior.as_ref().map_or([low, high], |prior| prior.ends());
             let bounds = [low.max(ends[0]), high.min(ends[1])];
             let mut kinks: Vec<f64> = prior.iter().flat_map(|prior| prior.kinks()).collect();

@@ -13,7 +13,10 @@ pub fn profile_interval(sample: &Sample, best: &[f64], index: usize, stderr: f64
     let problem = Problem::of_sample(sample);
     // Under a prior the other parameters can have a second mode, which takes over away from the estimate.
     let mut starts = Starts::near(best).or(best);
-    if sample.model.has_priors() && (sample.summary.is_some() || sample.len() <= LARGE) {
+    if sample.model.has_priors()
+        && sample.stand_in.is_none()
+        && (sample.summary.is_some() || sample.len() <= LARGE)
+    {
         let glance = sample.glance();
         let others =
             widened(family_starts(&sample.model, &glance, &sample.model.known()), sample, &glance, &problem);
@@ -23,7 +26,14 @@ pub fn profile_interval(sample: &Sample, best: &[f64], index: usize, stderr: f64
 }
 
 /// The first of `starts` is the estimate.
-fn profile_end(problem: &Problem, starts: &Starts, index: usize, stderr: f64, drop: f64, side: usize) -> f64 {
+pub fn profile_end(
+    problem: &Problem,
+    starts: &Starts,
+    index: usize,
+    stderr: f64,
+    drop: f64,
+    side: usize,
+) -> f64 {
     let best = &starts.list[0][..];
     let (unknown, peak) = (&problem.unknowns[index], problem.value(best));
     let turn = [best[index] - std::f64::consts::PI, best[index] + std::f64::consts::PI];

@@ -10,6 +10,12 @@ pub fn rough_estimate(sample: &Sample) -> Theta {
     family_starts(&sample.model, &sample.glance(), &sample.model.known()).list.swap_remove(0)
 }
 
+/// The same, moved to where the likelihood is finite and smooth.
+pub fn inner_estimate(sample: &Sample) -> Theta {
+    let problem = Problem { likelihood: sample, unknowns: Unknown::of_sample(sample, false) };
+    repaired(&problem, &rough_estimate(sample), false)
+}
+
 /// The sample's model with a weak prior on each empty slot that could run away.
 ///
 /// Each prior's mode is a rough estimate. Given those of several `clusters`, it is the one that pulls least:

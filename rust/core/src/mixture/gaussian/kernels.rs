@@ -1,7 +1,9 @@
 //! The Gaussian E-step and moments on one block, with rows across lanes and sums tiled into registers.
 
-use crate::mixture::block::{Lines, TILE};
+use crate::data::Lines;
+use crate::mixture::block::TILE;
 use crate::simd::Lanes;
+use crate::simd::slices::products;
 
 /// Row vectors, and outputs, that one register tile holds.
 pub const WAYS: usize = 4;
@@ -211,7 +213,11 @@ pub fn full_moments<V: Lanes, const J: usize>(
     }
     for top in (0..d).step_by(WAYS) {
         for left in (0..d.min(top + WAYS)).step_by(J) {
-            let sums = products::<V, J>(&lines[top * stride..], &lines[left * stride..], stride, len);
+            let sums = products::<V, J>(
+                std::array::from_fn(|i| &lines[(top + i) * stride..]),
+                std::array::from_fn(|j| &lines[(left + j) * stride..]),
+                len,
+            );
             for a in 0..WAYS {
                 for b in 0..J {
                     if top + a < d && left + b <= top + a {
@@ -221,30 +227,6 @@ pub fn full_moments<V: Lanes, const J: usize>(
             }
         }
     }
-}
-
-/// The lane-wise dot products of `WAYS` lines with `J` lines.
-#[inline(always)]
-fn products<V: Lanes, const J: usize>(
-    rows: &[f64],
-    columns: &[f64],
-    stride: usize,
-    len: usize,
-) -> [[V; J]; WAYS] {
-    let (mut a, mut b) = ([rows; WAYS], [columns; J]);
-    (0..WAYS).for_each(|i| a[i] = &rows[i * stride..][..len]);
-    (0..J).for_each(|j| b[j] = &columns[j * stride..][..len]);
-    let (mut sums, mut at) = ([[V::splat(0.0); J]; WAYS], 0);
-    while at + V::WIDTH <= len {
-        for i in 0..WAYS {
-            for j in 0..J {
-                sums[i][j] =
-                    V::load(&a[i][at..at + V::WIDTH]).mul_add(V::load(&b[j][at..at + V::WIDTH]), sums[i][j]);
-            }
-        }
-        at += V::WIDTH;
-    }
-    sums
 }
 
 /// The diagonal moments of the `C` columns from position `from`.

@@ -3,8 +3,9 @@
 //! With precision Λ, the missing cells m have conditional mean μₘ − Λₘₘ⁻¹ Λₘₒ (xₒ − μₒ) and covariance Λₘₘ⁻¹.
 //! The density of the observed cells is that of the row so completed, times √((2π)^|m| det Λₘₘ⁻¹).
 
+use crate::data::Lines;
 use crate::linalg::{apply, invert};
-use crate::mixture::block::{Block, Lines};
+use crate::mixture::block::Block;
 use crate::special::HALF_LN_TAU;
 use std::collections::BTreeMap;
 

@@ -44,6 +44,8 @@ pub struct Gaussians {
     pub members: Vec<Member<Gaussian>>,
     pub tied_mean: bool,
     pub tied_cov: bool,
+    /// Added to each variance in each M-step, as scikit-learn's `reg_covar` is.
+    pub ridge: f64,
 }
 
 /// One member's part of what `prepare` returns.
@@ -348,6 +350,20 @@ impl Group for Gaussians {
 
     fn score(&self, of: &Expectation, gradient: &mut [f64]) {
         self.slopes(of, gradient);
+    }
+
+    fn recentre(&self, stats: &mut Stats, from: &[f64], to: &[f64]) {
+        let d = self.d();
+        for (member, Moments { weights, first, second }) in self.members.iter().zip(self.moments(stats)) {
+            let shift = |i: usize| from[member.offset + i] - to[member.offset + i];
+            for i in 0..d {
+                let (row, start) = if self.is_full() { (i * d, 0) } else { (0, i) };
+                (start..=i).for_each(|j| {
+                    second[row + j] += shift(i) * first[j] + (first[i] + weights[i] * shift(i)) * shift(j)
+                });
+            }
+            (0..d).for_each(|i| first[i] += weights[i] * shift(i));
+        }
     }
 
     fn summarised_loglik(&self, of: &Expectation) -> Option<f64> {

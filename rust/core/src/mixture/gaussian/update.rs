@@ -210,6 +210,7 @@ impl Gaussians {
             cov.chunks_exact_mut(per_column)
                 .zip(&weights)
                 .for_each(|(row, weight)| row.iter_mut().for_each(|entry| *entry /= weight));
+            (0..d).for_each(|i| cov[self.diagonal(i)] += self.ridge);
             // A column that none of a component's rows has leaves its variance as it is.
             (0..d)
                 .filter(|&i| weights[i] == 0.0)

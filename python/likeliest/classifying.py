@@ -1,0 +1,101 @@
+"""The Bayes classifier."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .distributions.model import Model
+from .distributions.scalar import Scalar
+from .engines import classes, streams
+from .engines.binding import Bound
+from .engines.grouped import mapped
+from .engines.options import Options
+from .errors import DataError, NoRowsError
+from .fitting import fit_rows, fit_stream, fittable
+from .inputs import frames
+from .inputs.chunks import Stream
+from .inputs.table import Observations, Table
+from .results.classifier import Classifier
+from .results.fit import Fit
+
+
+def fit_classifier(
+    model: Model,
+    x: Any,
+    y: Any,
+    *,
+    class_prior: Any = None,
+    tied: Sequence[str] = (),
+    data: Any = None,
+    weights: Any = None,
+    nan_policy: str = "raise",
+    regularize: bool = False,
+    start: Model | None = None,
+    n_starts: int | None = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    accelerate: bool = True,
+    rng: Any = 0,
+    progress: bool | None = None,
+) -> Classifier:
+    """Estimate P(y), and P(x | y) with ``model`` for each class, to predict by Bayes' rule.
+
+    ``Independent`` gives naive Bayes, ``MultivariateNormal`` QDA or with ``tied=["cov"]`` LDA, and
+    ``Mixture`` a mixture for each class. Empty discrete slots get add-one smoothing, which a flat prior turns
+    off.
+
+    Args:
+        y: Each row's label, or the name of a column of ``data``.
+        class_prior: The classes' probabilities, in sorted order or by label, or a ``Dirichlet`` over them. By
+            default they are the classes' shares of the rows.
+        tied: The parameters that all classes share.
+
+    The other arguments are those of ``fit``.
+
+    >>> clf = lk.fit_classifier(lk.Categorical(), [0, 1, 1], [0, 1, 1])
+    >>> clf.predict_proba([2]).round(3)
+    array([[0.333, 0.667]])
+    """
+    options = Options(regularize, start, n_starts, max_iter, tol, accelerate, rng, progress).checked()
+    ties = (tied,) if isinstance(tied, str) else tuple(tied)
+    if ties and start is not None:
+        raise DataError("start= is for one class's model, so it cannot go with tied=")
+    model = mapped(model if isinstance(model, Scalar) else fittable(model), classes.check_reusable)
+    if isinstance(y, str) and data is None and (isinstance(x, Mapping) or frames.is_foreign(x)):
+        data, x = x, [key for key in Table(x, "x").keys if key != y]
+    stream = Stream.of(x, data, weights, nan_policy, y)
+    if stream is None:
+        whole = Observations(x, data, weights, nan_policy, y)
+    else:
+        streams.check_streamable(model)
+        whole, _, names, _ = streams.survey(stream, model)
+    adapted, table = Bound.adapted(model, whole)  # type: ignore[arg-type]
+    rows, codes, labels = classes.encoded(whole, None, table.count())
+    if not labels:
+        raise NoRowsError("y has no label with a weight above 0, but a classifier needs one")
+    model = classes.smoothed(mapped(adapted, classes.with_open_total), table.keys)
+
+    if classes.is_joint(model, table.keys, ties) and start is None:
+        joint = classes.joint_model(model, len(labels), ties)
+        if stream is not None:
+            rows = streams.attached(stream, streams.ClassesJob(joint, labels, names), rows)
+        dists = classes.fit_jointly(joint, rows, codes, options)
+    else:
+
+        def fit_class(index: int) -> Fit:
+            if stream is not None:
+                return fit_stream(model, stream.of_class(labels[index]), options)
+            return fit_rows(
+                model,
+                rows.reweighted((codes == index) * (1.0 if rows.weights is None else rows.weights)),
+                options,
+            )
+
+        dists = classes.fit_apart(labels, fit_class)
+    counts = (
+        classes.class_counts(rows, codes, len(labels))
+        if stream is None
+        else np.array([stream.class_weights[label] for label in labels])
+    )
+    return Classifier(labels, classes.class_probabilities(class_prior, labels, counts), dists)

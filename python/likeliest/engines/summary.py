@@ -1,0 +1,249 @@
+"""Sufficient statistics that merge."""
+
+import copy
+import functools
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ..distributions.categorical import Categorical
+from ..distributions.independent import Independent
+from ..distributions.linear import has_linear
+from ..distributions.model import Model, check_priors
+from ..distributions.positive import Pareto
+from ..distributions.real import Uniform, VonMises
+from ..distributions.scalar import Scalar
+from ..distributions.vector import Vector
+from ..errors import DataError, NoRowsError
+from ..inputs.arrays import Array, is_missing, require, show
+from ..inputs.grouping import objects
+from ..inputs.table import Keys, Observations, Table
+from ..results.fit import Fit
+from .binding import Bound, bind
+from .columns import ColumnsFit
+from .mixture import MixtureFit
+from .options import Options
+from .scalar import ScalarFit
+
+
+class UnsummarisedError(DataError):
+    """These rows have no sufficient statistics, though others of the model may."""
+
+
+def has_statistics(model: Any) -> bool:
+    if isinstance(model, Independent):
+        return all(
+            map(has_statistics, [model.parts] if isinstance(model.parts, Model) else model.parts.values())
+        )
+    if has_linear(model) or any(isinstance(slot, str) for slot in getattr(model, "_slots", {}).values()):
+        return False
+    if isinstance(model, Scalar):
+        return model._is_reusable() and (
+            type(model) in (Uniform, Pareto, VonMises) or model._compiled_model.is_summarised
+        )
+    return isinstance(model, Categorical | Vector) and not isinstance(model._slots.get("n"), np.ndarray)
+
+
+def _two_rows(model: Scalar, x: Array, weights: Array) -> tuple[Array, Array]:
+    """Two rows with the same likelihood as all of them."""
+    total, low, high = weights.sum(), x.min(), x.max()
+    if isinstance(model, VonMises) and low < high:
+        centre = np.arctan2(weights @ np.sin(x), weights @ np.cos(x))
+        reach = 2 * np.arcsin(np.sqrt(weights @ np.sin((x - centre) / 2) ** 2 / total))
+        low, high = centre - reach, centre + reach
+    share = (
+        weights @ np.log(x / low) / np.log(high / low)
+        if isinstance(model, Pareto) and low < high
+        else total / 2
+    )
+    return np.array([low, high]), np.array([total - share, share])
+
+
+class Summary:
+    """The sufficient statistics of the rows so far. It is immutable, has a fixed size, merges and pickles.
+
+    >>> first, second = (lk.Summary(lk.Normal()).update(rows) for rows in ([1, 2], [3, 4, 5]))
+    >>> first.merge(second).fit().params["mu"]
+    3.0
+    """
+
+    def __init__(self, model: Model) -> None:
+        check_priors(getattr(model, "_slots", {}))
+        if not has_statistics(model):
+            raise DataError(
+                f"{show(model)} has no sufficient statistics of a fixed size, so it has no Summary; "
+                "lk.Chunks fits it in a few passes"
+            )
+        self.model: Any = model
+        #: The summed weight of the rows.
+        self.n = 0.0
+        self._state: Any = None
+        #: For a model of several columns: their keys, and whether those are names.
+        self._columns: tuple[Keys, bool] = ((), False)
+
+    def _holding(self, state: Any, n: float, columns: tuple[Keys, bool] = ((), False)) -> "Summary":
+        summary = copy.copy(self)
+        summary._state, summary.n, summary._columns = state, n, columns
+        return summary
+
+    def update(
+        self, x: Any, weights: Any = None, *, data: Any = None, nan_policy: str = "raise"
+    ) -> "Summary":
+        """A new summary that holds the rows of ``x`` too. The arguments are those of ``fit``."""
+        try:
+            return self.merge(self.of_rows(Observations(x, data, weights, nan_policy)))
+        except NoRowsError:
+            return self
+
+    def of_rows(self, rows: Observations) -> "Summary":
+        """The summary of these rows alone."""
+        model = self.model
+        if isinstance(model, Scalar):
+            data = bind(model, rows)[1]
+            if data[1] is not None:
+                raise UnsummarisedError(
+                    "censored rows have no sufficient statistics; lk.Chunks fits them in a few passes"
+                )
+            digest = model._compiled_model.digest(data)
+            if moments := model._compiled_model.moments(digest):
+                return self._holding(digest, moments[2])
+            weights = np.ones(len(data[0])) if rows.weights is None else rows.weights.astype(float)
+            counts = (weights > 0) & ~np.isnan(data[0])
+            return self._holding(
+                _two_rows(model, data[0][counts].astype(float), weights[counts]), float(weights[counts].sum())
+            )
+        if isinstance(rows.x, list | tuple | np.ndarray) and not len(rows.x):
+            raise NoRowsError
+        rows = rows.matched(self._columns[0] if self._columns[1] else None)
+        table = Table(rows.x, rows.name, as_column=not model._event_ndim and isinstance(rows.x, list | tuple))
+        keys = model._own_keys() or table.keys
+        rows.check_length(count := table.count(keys))
+        weights = np.ones(count) if rows.weights is None else rows.weights.astype(float)
+        require(
+            (weights >= 0) & (weights < np.inf), weights, "weights", "weights must be finite and not negative"
+        )
+        if rows.omit_missing:
+            weights = weights * np.any([table.is_present(key) for key in keys], axis=0)
+        if not weights.any():
+            raise NoRowsError
+        state = (
+            self._counted(table, rows, weights)
+            if isinstance(model, Categorical)
+            else self._parts(table, rows)
+            if isinstance(model, Independent)
+            else self._digested(table, rows, weights)
+        )
+        return self._holding(
+            state, float(weights.sum()), (keys, table.has_names) if model._event_ndim else ((), False)
+        )
+
+    def _counted(self, table: Table, rows: Observations, weights: Array) -> Counter[Any]:
+        if len(table.keys) != 1:
+            self.model._adapted(table, table.keys, rows)
+        cells, name = table.labels(table.keys[0]), table.label(table.keys[0])
+        codes = cells.known_codes(self.model.labels or tuple(cells.values), name, weights)
+        require(~np.isnan(codes) | (weights == 0), codes, name, 'missing values need nan_policy="omit"')
+        counts = np.bincount(cells.indices.astype(np.intp), weights, len(cells.values))
+        return Counter(
+            {value: count for value, count in zip(cells.values, counts) if count and not is_missing(value)}
+        )
+
+    def _factors(self, keys: Keys) -> Any:
+        model = self.model
+        return (
+            Independent(dict.fromkeys(keys, model.parts)) if isinstance(model.parts, Model) else model
+        )._factors(keys)
+
+    def _parts(self, table: Table, rows: Observations) -> list["Summary"]:
+        def part(model: Model, keys: Keys, _: str) -> Summary:
+            x = {key: table.raw(key) for key in keys} if model._event_ndim else table.raw(keys[0])
+            try:
+                return Summary(model).of_rows(
+                    rows.part(x, table.name if model._event_ndim else table.label(keys[0]))
+                )
+            except NoRowsError:
+                return Summary(model)
+
+        return [part(*factor) for factor in self._factors(table.keys)]
+
+    def _digested(self, table: Table, rows: Observations, weights: Array) -> tuple[bytes, float]:
+        """The core's digest, and a row's total, which is all that a composition needs of a row."""
+        bound = Bound.of(self.model, rows)
+        if rows.omit_missing and not all(table.is_present(key)[weights > 0].all() for key in table.keys):
+            raise UnsummarisedError(
+                "rows with missing cells have no sufficient statistics; lk.Chunks fits them in a few passes"
+            )
+        total = np.round(np.mean(bound.model._slots.get("n", 1.0)))
+        return bound.compiled.digest(bound.data, True), float(total)
+
+    def _stand_in(self, total: float = 1.0) -> Observations:
+        """One row of the summary's columns that weighs as much as all."""
+        keys, has_names = self._columns
+        row = total * np.eye(1, len(keys) if has_names else 1 + max(keys))  # type: ignore[type-var, operator]
+        return Observations(dict(zip(keys, row.T)) if has_names else row, None, [self.n], "raise")
+
+    def merge(self, other: "Summary") -> "Summary":
+        """A new summary of the rows of both."""
+        if not isinstance(other, Summary) or not (other.model is self.model or other.model == self.model):
+            raise DataError(f"other is {show(other)}, but it must be a Summary of {self.model!r}")
+        if self._state is None or other._state is None:
+            return other if self._state is None else self
+        if self._columns[0] != other._columns[0]:
+            raise DataError(
+                f"one summary has the columns {list(self._columns[0])}, but the other has "
+                f"{list(other._columns[0])}"
+            )
+        model, a, b = self.model, self._state, other._state
+        if isinstance(model, Independent):
+            state: Any = [own.merge(theirs) for own, theirs in zip(a, b)]
+        elif isinstance(model, Categorical):
+            state = a + b
+        elif isinstance(model, Vector):
+            state = Bound.of(model, self._stand_in(a[1])).compiled.merge(a[0], b[0]), a[1]
+        else:
+            state = (
+                model._compiled_model.merge(a, b)
+                if isinstance(a, bytes)
+                else _two_rows(model, *map(np.concatenate, zip(a, b)))
+            )
+        return self._holding(state, self.n + other.n, self._columns)
+
+    def fit(self) -> Fit:
+        """The fit of all the rows, as ``lk.fit`` would give it."""
+        return self.fitted(Options())
+
+    def fitted(self, options: Options) -> Fit:
+        model, state = self.model, self._state
+        if state is None:
+            raise NoRowsError("the summary has no rows, but a fit needs at least one row")
+        if isinstance(model, Independent):
+            parts = iter(state)
+            return ColumnsFit(
+                model, self._stand_in().standing_for(()), options, lambda _, __, own: next(parts).fitted(own)
+            )
+        if isinstance(model, Categorical):
+            return MixtureFit(
+                model, Observations(objects(state), None, list(state.values()), "raise"), options
+            )
+        if isinstance(model, Vector):
+            return MixtureFit(model, self._stand_in(state[1]).standing_for((state[0], None)), options)
+        if not isinstance(state, bytes):
+            return ScalarFit(model, Observations(state[0], None, state[1], "raise").standing_for(()), options)
+        # These rows stand in for the statistics in a conjugate posterior.
+        point, spread, weight = model._compiled_model.moments(state)
+        x = point + spread * np.array([-1, 1]) * (model._name == "Normal")
+        return ScalarFit(
+            model, Observations(x, None, [weight / 2] * 2, "raise").standing_for((state, None)), options
+        )
+
+    def __repr__(self) -> str:
+        return f"<Summary of {self.model!r}: n {self.n:g}>"
+
+
+def _of_chunk(empty: Summary, _: int, rows: Observations) -> Summary:
+    return empty.of_rows(rows)
+
+
+def summarised(model: Model, stream: Any) -> Summary:
+    return functools.reduce(Summary.merge, stream.map(functools.partial(_of_chunk, Summary(model))))

@@ -1,0 +1,132 @@
+"""Bayes' rule over one distribution for each class."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..distributions.categorical import Categorical
+from ..distributions.independent import Independent
+from ..distributions.leaf import Leaf
+from ..distributions.mixture import Mixture
+from ..distributions.model import Model, frozen
+from ..errors import DataError
+from ..inputs.arrays import Array, as_numbers, require
+from ..logspace import log_softmax, logsumexp, softmax
+from ..storage import Saveable
+
+
+def _log_density(dist: Any, x: Any) -> Array:
+    """Of the cells that are there. An unseen label counts as missing."""
+    if not isinstance(dist, Independent) or _is_flat(dist):
+        mixture = dist if isinstance(dist, Mixture) else _joined([dist], np.ones(1))
+        return np.asarray(logsumexp(mixture._evaluate(x, "joint"), axis=-1))
+    table, shape = dist._table(x)
+    total = sum(
+        _log_density(part, {key: table.raw(key) for key in keys} if part._event_ndim else table.raw(keys[0]))
+        for part, keys, _ in dist._factors(table.keys)
+    )
+    return np.asarray(total if shape is None else np.reshape(total, shape))
+
+
+def _is_flat(dist: Model) -> bool:
+    return isinstance(dist, Leaf) or (
+        isinstance(dist, Independent) and all(map(_is_flat, dist._by_column().values()))
+    )
+
+
+def _joined(dists: Sequence[Any], weights: Array) -> Any:
+    names = getattr(dists[0], "_column_names", None)
+    mixture = Mixture(list(dists), weights=weights)
+    return mixture._remembering(names) if names else mixture
+
+
+class Classifier(Saveable):
+    """What ``lk.fit_classifier`` returns. Predictions use the cells of a row that are there, and count a
+    label that was never seen as missing.
+
+    >>> clf = lk.fit_classifier(lk.Normal(), [1, 2, 3, 7, 8, 9], ["low"] * 3 + ["high"] * 3)
+    >>> clf.classes.tolist(), clf.dists[0].mean().item()
+    (['high', 'low'], 8.0)
+    """
+
+    def __init__(self, labels: Sequence[Hashable], class_prior: Any, dists: Sequence[Model]) -> None:
+        self._prior = Categorical(class_prior, labels=labels)
+        #: The distribution of the rows in each class, in the order of ``classes``.
+        self.dists = tuple(dists)
+        if len(self.dists) != len(labels) or not all(dist.params is not None for dist in self.dists):
+            raise DataError(f"there are {len(labels)} classes, but {len(self.dists)} distributions")
+
+    def _saved(self) -> tuple[str, tuple[Any, ...]]:
+        return "Classifier", (list(self._prior._labels), self.class_prior, list(self.dists))
+
+    @functools.cached_property
+    def classes(self) -> Array:
+        """The sorted labels."""
+        classes = self._prior._as_array()
+        classes.flags.writeable = False
+        return classes
+
+    @property
+    def class_prior(self) -> Array:
+        """P(y) for each class."""
+        probs: Array = self._prior.params["probs"]
+        return probs
+
+    @functools.cached_property
+    def _mixture(self) -> Mixture | None:
+        """The classes as components, which the core evaluates in one pass."""
+        return _joined(self.dists, self.class_prior) if all(map(_is_flat, self.dists)) else None
+
+    def _joint(self, x: Any) -> Array:
+        if self._mixture is not None:
+            return self._mixture._evaluate(x, "joint")
+        with np.errstate(divide="ignore"):
+            return np.stack([_log_density(dist, x) for dist in self.dists], axis=-1) + np.log(
+                self.class_prior
+            )
+
+    def _checked(self, result: Array, first: Array) -> Array:
+        if np.isnan(first.sum()):
+            row = ", ".join(map(str, np.argwhere(np.isnan(np.atleast_1d(first)))[0]))
+            raise DataError(f"x[{row}] is impossible under every class, so it has no probabilities")
+        return result
+
+    def predict_proba(self, x: Any) -> Array:
+        """P(y | x): one column for each class."""
+        probs = (
+            softmax(self._joint(x), axis=-1)
+            if self._mixture is None
+            else self._mixture._evaluate(x, "responsibilities")
+        )
+        return self._checked(probs, probs[..., 0])
+
+    def predict_log_proba(self, x: Any) -> Array:
+        """ln P(y | x), which keeps the probabilities that would underflow."""
+        logs = log_softmax(self._joint(x), axis=-1)
+        return self._checked(logs, logs[..., 0])
+
+    def predict(self, x: Any, costs: Any = None) -> Any:
+        """The likeliest class of each row, or with ``costs[true, predicted]``, that of least expected
+        cost."""
+        if costs is not None:
+            matrix = np.asarray(frozen(as_numbers(costs, "costs"), "costs"))
+            if matrix.shape != (len(self.dists),) * 2:
+                raise DataError(
+                    f"costs has shape {matrix.shape}, but it must be classes by classes, "
+                    f"{(len(self.dists),) * 2}"
+                )
+            require(np.isfinite(matrix), matrix, "costs", "it must be finite")
+            return self.classes[(self.predict_proba(x) @ matrix).argmin(axis=-1)]
+        if self._mixture is None:
+            return self.classes[self.predict_log_proba(x).argmax(axis=-1)]
+        best = self._mixture._evaluate(x, "component")
+        return self.classes[self._checked(best, best).astype(np.intp)]
+
+    def logpdf(self, x: Any) -> Any:
+        """The log of the evidence P(x), which is low for a row unlike any class."""
+        return logsumexp(self._joint(x), axis=-1)
+
+    def __repr__(self) -> str:
+        return f"<Classifier of {len(self.dists)} classes: {self._prior!r}>"

@@ -1,0 +1,30 @@
+//! Rows whose component is known: one model for each class, with any parameters tied across the classes.
+
+use super::fit::{Settings, fit, initial};
+use super::group::Failure;
+use super::{Mixture, Rows};
+use crate::error::{Error, Result};
+
+/// θ for `rows` that have classes.
+pub fn fit_classes(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Result<Vec<f64>> {
+    let (some, needs_rows) = (rows.sampled(256), mixture.groups.iter().any(|group| group.needs_rows()));
+    // With gaps, a sample may miss a whole column. Values by row need the rows that they belong to.
+    let is_whole = needs_rows || rows.overall().has_nan;
+    let (pooled, local) = (initial(mixture, if is_whole { rows } else { &some }, false), rows.local());
+    let first = mixture
+        .prepare(&pooled)
+        .ok_or(Failure::Singular)
+        .and_then(|at| mixture.first_step(if needs_rows { &local } else { rows }, &at, &[], 1.0));
+    let cause = match first {
+        Ok(theta) if !is_whole => return Ok(theta),
+        Ok(theta) => return fit(mixture, rows, Some(theta), settings).map(|fitted| fitted.theta),
+        Err(Failure::Ties(column)) => format!("{} is constant within a class", (rows.name)(column)),
+        Err(Failure::Runaway(column)) => {
+            format!("a class's parameters for {} run away, on ties or few rows", (rows.name)(column))
+        }
+        Err(_) => "a class's rows are too few or collinear, so its covariance is singular".into(),
+    };
+    Err(Error::NoEstimate(format!(
+        "the classifier has no estimate: {cause}. Tie the parameter, give it a prior, or pass regularize=True"
+    )))
+}
