@@ -1,0 +1,60 @@
+"""What a likelihood measures in each column. Only likelihoods that measure the same can be compared."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ..distributions.compositions import Dirichlet
+from ..distributions.discrete import Constant
+from ..distributions.model import Model
+from ..inputs.table import Keys, Table
+from .sample import leaves, named
+
+_MASS, _DENSITY = "probabilities", "densities"
+
+
+def has_masses(leaf: Any) -> bool:
+    """Whether a family gives probabilities, and not densities."""
+    return isinstance(leaf, Constant) or getattr(leaf, "_is_discrete", False)
+
+
+def _measure(users: list[Any], key: Hashable, table: Table | None) -> str:
+    if all(map(has_masses, users)):
+        return _MASS
+    if any(isinstance(leaf, Dirichlet) for leaf in users):
+        return "densities on a simplex"
+    atoms = sorted({float(leaf.mean()) for leaf in users if isinstance(leaf, Constant)})
+    if table is not None:
+        # A censored row has a probability under any family, and an atom matters only where a row lies on it.
+        bounds = table.numbers(key)
+        exact = bounds[0][bounds[0] == bounds[-1]] if atoms or len(bounds) > 1 else bounds[0]
+        if np.isin(exact, atoms).all():
+            return _MASS
+        atoms = [atom for atom in atoms if atom in exact]
+    return _DENSITY + (f" with probabilities at {atoms}" if atoms else "")
+
+
+def measures(model: Model, keys: Keys, table: Table | None = None) -> dict[Hashable, str]:
+    """For each column that the model covers; on the rows of ``table`` if it is given."""
+    users: dict[Hashable, list[Any]] = {}
+    for leaf, own in leaves(model, keys):
+        for key in own:
+            users.setdefault(key if table is None else named(table, key), []).append(leaf)
+    return {key: _measure(found, key, table) for key, found in users.items()}
+
+
+def mismatch(names: tuple[str, str], first: dict[Hashable, str], second: dict[Hashable, str]) -> str | None:
+    """Why two models' likelihoods cannot be compared, if they cannot."""
+    if first.keys() != second.keys():
+        return (
+            f"{names[0]} models the columns {list(first)} and {names[1]} models {list(second)}, "
+            "but they must model the same ones"
+        )
+    for key in (key for key in first if first[key] != second[key]):
+        where = f" in the column {key!r}" if len(first) > 1 else ""
+        return (
+            f"{names[0]} gives {first[key]} and {names[1]} gives {second[key]}{where}, but they must "
+            "give the same kind; for rounded data, lk.Censored(x - 0.5, x + 0.5) has a probability under both"
+        )
+    return None
