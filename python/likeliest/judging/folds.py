@@ -1,0 +1,72 @@
+"""The log-likelihood of rows that a fit has not seen."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..distributions.categorical import Categorical
+from ..distributions.scalar import Scalar
+from ..errors import DataError
+from ..fitting import fit_rows
+from ..inputs.arrays import Array
+from ..inputs.censored import Censored
+from ..inputs.table import Observations
+from ..results.fit import Fit
+from .sample import components, counted, inputs_of, own_keys, table_of
+
+#: NumPy's limit for drawing without replacement. Above it, each row picks a fold on its own.
+_MOST_DEALT = 10**9
+
+
+def _held_out(weights: Array, folds: int, seed: int) -> Iterator[Array]:
+    """Each fold's weight on each row. A whole-number weight is dealt out as that many rows would be."""
+    rng, is_repeated = np.random.default_rng(seed), np.all(weights % 1 == 0) and weights.max() > 1
+    if is_repeated and weights.sum() < _MOST_DEALT:
+        left = weights.astype(np.int64)
+        for remaining in range(folds, 0, -1):
+            dealt = rng.multivariate_hypergeometric(left, int(left.sum()) // remaining)
+            left = left - dealt
+            yield dealt.astype(float)
+    elif is_repeated and weights.max() < 2**53:
+        yield from rng.multinomial(weights.astype(np.int64), np.full(folds, 1 / folds)).T.astype(float)
+    else:
+        order = rng.permutation(np.flatnonzero(weights))
+        for chosen in (order[fold::folds] for fold in range(folds)):
+            yield np.bincount(chosen, weights[chosen], len(weights))
+
+
+def row_weights(fit: Fit, folds: int) -> Array:
+    """The weights to deal out: zero for a row that does not count."""
+    rows, _ = inputs_of(fit)
+    table = table_of(fit.model, rows)
+    keys = own_keys(fit.model) or table.keys
+    kept, weights = counted(table, keys, rows), np.zeros(table.count(keys))
+    weights[kept] = 1 if rows.weights is None else rows.weights[kept]
+    count = weights.sum() if np.all(weights % 1 == 0) else len(kept)
+    if count < folds:
+        raise DataError(f"folds is {folds}, but it must not be above the {count:g} rows")
+    return weights
+
+
+def _row_logliks(dist: Any, rows: Observations) -> Array:
+    if dist._event_ndim:
+        return np.asarray(dist.logpdf(rows.x))
+    table = table_of(dist, rows)
+    if isinstance(components(dist)[0], Categorical):
+        return np.ravel(dist.logpdf(table.raw(table.keys[0])))
+    bounds = table.numbers(table.keys[0])
+    if isinstance(dist, Scalar):
+        return dist._log_likelihoods(bounds[0], bounds[-1])
+    return np.asarray(dist.logpdf(Censored(*bounds) if len(bounds) > 1 else bounds[0]))
+
+
+def held_out_loglik(fit: Fit, weights: Array, folds: int, seed: int) -> float:
+    """Folds differ only in their weights, so censoring and values by row need no care of their own."""
+    (rows, options), total = inputs_of(fit), 0.0
+    for held in _held_out(weights, folds, seed):
+        others = rows.part(rows.x, rows.name)
+        others.weights = weights - held
+        logliks = _row_logliks(fit_rows(fit.model, others, options).dist, rows)
+        total += float(held[held > 0] @ logliks[held > 0])
+    return total
