@@ -1,7 +1,7 @@
 """A likelihood on a grid, and the posterior that it implies."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, require
 from ..logspace import logsumexp, softmax
 from .fit import check_level
+from .text import Report, Reported, grid_report
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Axis(NamedTuple):
@@ -80,7 +84,7 @@ class Axis(NamedTuple):
         return masses
 
 
-class Grid:
+class Grid(Reported):
     """What ``lk.grid`` returns. Its arrays have one axis for each parameter, in the order of ``axes``.
 
     >>> g = lk.grid(lk.Bernoulli(), [1, 1, 0], {"p": [0.25, 0.5, 0.75]})
@@ -192,6 +196,21 @@ class Grid:
             ends = np.quantile(axis.values, shares, axis=0, weights=mass, method="inverted_cdf")
         low, high = ends if ends.ndim > 1 else ends.tolist()
         return low, high
+
+    def plot(self, ax: "Axes | None" = None, *, of: Any = None) -> "Axes":
+        """Draw one parameter's prior, likelihood and posterior, or the contours of the posterior of two.
+
+        ``of`` names one or two parameters; by default the first two. The others are summed out.
+
+        >>> lk.grid(lk.Normal(), [2, 4, 4, 5, 10]).plot().get_ylabel()
+        'sigma'
+        """
+        from ..plots.grids import plot_grid
+
+        return plot_grid(self, ax, of)
+
+    def _report(self) -> Report:
+        return grid_report(self)
 
     def __repr__(self) -> str:
         return f"<Grid over {' × '.join(f'{axis.name} ({len(axis.values)})' for axis in self._axes)}>"
