@@ -83,7 +83,7 @@ def measure(case: Case, levels: list[str], rounds: int = ROUNDS) -> Result:
     for turn in range(rounds):
         if turn == 0 or run_time < SLOW_SECONDS:
             for count in (1, 2) if peer.uses_blas else (None,):
-                with threadpool_limits(count):
+                with threadpool_limits({"blas": count, "openmp": count} if count else None):
                     seconds, output = best_time(peer.run)
                     if seconds < run_time:
                         run_time, setup_time = seconds, best_time(peer.setup)[0] if peer.setup else 0.0

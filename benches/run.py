@@ -12,7 +12,18 @@ from pathlib import Path
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-AREAS = ("logspace", "grids", "densities", "fits", "gaussian_mixtures", "other_mixtures", "groups")
+AREAS = (
+    "logspace",
+    "grids",
+    "densities",
+    "fits",
+    "gaussian_mixtures",
+    "other_mixtures",
+    "groups",
+    "regressions",
+    "classifiers",
+    "judging",
+)
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 MARKER = "<!-- benches/run.py writes everything below. -->"
 
@@ -26,7 +37,18 @@ def hardware() -> str:
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     kernels = sorted({pool["architecture"] for pool in threadpool_info() if "architecture" in pool})
     peers = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn", "jax", "pomegranate")
+        f"{name} {version(name)}"
+        for name in (
+            "numpy",
+            "scipy",
+            "scikit-learn",
+            "jax",
+            "pomegranate",
+            "glum",
+            "skglm",
+            "pandas",
+            "polars",
+        )
     )
     machine = f"{found[1] if found else platform.machine()}, {lk.get_num_threads()} threads"
     return f"{machine}, Python {platform.python_version()}; {peers}; BLAS kernel {', '.join(kernels)}."

@@ -38,6 +38,10 @@ from .grids import grid
 from .groups import fit_groups
 from .inputs.censored import Censored
 from .inputs.chunks import Chunks
+from .judging.comparison import Comparison, compare
+from .judging.divergence import kl_divergence
+from .judging.goodness import GoodnessOfFit
+from .judging.ratio import LikelihoodRatioTest, likelihood_ratio_test
 from .loading import from_json
 from .logspace import log_softmax, logsumexp, softmax
 from .penalties import l1_strength, weight_decay
@@ -58,6 +62,7 @@ __all__ = [
     "Censored",
     "Chunks",
     "Classifier",
+    "Comparison",
     "Constant",
     "ConvergenceError",
     "Custom",
@@ -69,6 +74,7 @@ __all__ = [
     "Gamma",
     "GeneralizedPareto",
     "Geometric",
+    "GoodnessOfFit",
     "Grid",
     "GroupFits",
     "GroupWarning",
@@ -77,6 +83,7 @@ __all__ = [
     "InverseGamma",
     "InverseWishart",
     "Laplace",
+    "LikelihoodRatioTest",
     "Linear",
     "LogNormal",
     "Logistic",
@@ -96,6 +103,7 @@ __all__ = [
     "VonMises",
     "Weibull",
     "__version__",
+    "compare",
     "elbo",
     "em_step",
     "fit",
@@ -105,7 +113,9 @@ __all__ = [
     "from_scipy",
     "get_num_threads",
     "grid",
+    "kl_divergence",
     "l1_strength",
+    "likelihood_ratio_test",
     "log_softmax",
     "logsumexp",
     "set_num_threads",

@@ -70,7 +70,7 @@ def fit_classifier(
     else:
         streams.check_streamable(model)
         whole, _, names, _ = streams.survey(stream, model)
-    adapted, table = Bound.adapted(model, whole)  # type: ignore[arg-type]
+    adapted, table = Bound.adapted(model, whole)
     rows, codes, labels = classes.encoded(whole, None, table.count())
     if not labels:
         raise NoRowsError("y has no label with a weight above 0, but a classifier needs one")

@@ -1,8 +1,9 @@
 """The errors that likeliest raises."""
 
+import contextlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 
@@ -36,6 +37,17 @@ class GroupWarning(UserWarning):
 
 class TooLargeError(DataError, MemoryError):
     """A grid or a result would not fit in memory."""
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str, library: str) -> Iterator[None]:
+    """For imports of an optional library."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f'this needs {library}: pip install ".[{extra}]" in a clone of likeliest'
+        ) from error
 
 
 def check_size(what: str, shape: Sequence[int], copies: int = 1) -> None:

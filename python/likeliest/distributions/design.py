@@ -100,7 +100,7 @@ class Design:
     def _used(self) -> list[tuple[str, Array]]:
         """Each column that is read, with its name in messages."""
         keys = dict.fromkeys(key for own in self.keys.values() for key in own if key not in self._places)
-        cells = [(self.table.label(key), self.arrays[0][:, key]) for key in keys]  # type: ignore[call-overload]
+        cells = [(self.table.label(key), self.table.raw(key)) for key in keys]
         return cells + list(zip(self._names, self.arrays[self._is_plain :]))
 
     def gaps(self) -> Array:
@@ -132,9 +132,9 @@ class Design:
                 cells, values = own.codes(tuple(labels.values)), labels.codes(tuple(labels.values))
             else:
                 cells, values = (
-                    self.arrays[0][:, key] if self._is_plain else self.arrays[self._places[key]],
+                    self.table.raw(key) if self._is_plain else self.arrays[self._places[key]],
                     y,
-                )  # type: ignore[call-overload]
+                )
             if all(np.array_equal(cells[:end], values[:end], equal_nan=True) for end in (24, None)):
                 raise DataError(
                     f"{self.table.label(key)} equals the response, so it cannot be a predictor; "

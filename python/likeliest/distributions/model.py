@@ -144,7 +144,7 @@ class Node(Saveable):
         nested = {name: value for name, value in values.items() if "." not in name}
         for name in values.keys() - nested.keys():
             slot, _, own = name.partition(".")
-            nested[slot] = nested.get(slot, self._slots[slot])._with({own: values[name]})
+            nested[slot] = {**self._slots, **nested}[slot]._with({own: values[name]})
         return nested
 
     def without_priors(self) -> Self:

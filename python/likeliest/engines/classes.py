@@ -76,7 +76,7 @@ def smoothed(model: Model, keys: Keys) -> Any:
     def smooth(family: Any) -> Any:
         slots, name = family._slots, type(family).__name__
         if slots.get("probs") is EMPTY:
-            width = len(family.labels) if isinstance(family, Categorical) else widths[id(family)]
+            width = len(family._labels) if isinstance(family, Categorical) else widths[id(family)]
             return family._with({"probs": Dirichlet(np.full(width, 2.0))})
         if isinstance(family, Scalar) and family._is_discrete and slots.get("p") is EMPTY:
             return family._with({"p": Beta(2, 2)})

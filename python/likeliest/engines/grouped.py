@@ -41,6 +41,21 @@ def mapped(model: Model, change: Callable[[Any], Model]) -> Any:
     return Independent(changed)
 
 
+def families(model: Model) -> list[Any]:
+    """Each family in a model."""
+    if isinstance(model, Independent):
+        return [
+            family
+            for part in ([model.parts] if isinstance(model.parts, Model) else model.parts.values())
+            for family in families(part)
+        ]
+    return (
+        [family for part in model.components for family in families(part)]
+        if isinstance(model, Mixture)
+        else [model]
+    )
+
+
 def slots_by_row(family: Model) -> dict[str, Any]:
     """The slots that may hold a value for each row."""
     if isinstance(family, Scalar):

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _likeliest as core
 from ..distributions.categorical import Categorical
 from ..distributions.design import Design
+from ..distributions.linear import Linear
 from ..distributions.model import EMPTY, Model, Values, is_free
 from ..distributions.real import Laplace
 from ..errors import ConvergenceError, DataError, NoEstimateError
@@ -38,11 +39,7 @@ class BoundLinear:
             y = labels.codes(tuple(labels.values))
             rows.check_length(len(y))
         else:
-            linears = {
-                name: EMPTY
-                for name, slot in model._slots.items()
-                if slot is not EMPTY and not isinstance(slot, Model | float | str | np.ndarray)
-            }
+            linears = {name: EMPTY for name, slot in model._slots.items() if type(slot) is Linear}
             self.family, (y, upper, *_) = bind(model._with(linears), rows)
         self.design = design = Design(model, rows.table, rows.named, len(y))
         if labels is None or all(isinstance(value, int | float) for value in labels.values):
@@ -77,7 +74,9 @@ class BoundLinear:
         predictors = [design.predictor(name, order.index(name)) for name in self.names]
         if (count := self.classes * sum(len(predictor[1]) for predictor in predictors)) > _MOST_COEFFICIENTS:
             raise DataError(f"the model has {count:,} coefficients, but the limit is {_MOST_COEFFICIENTS:,}")
-        self.compiled = core.Regression(self.family and self.family._compiled_model, self.classes, predictors)
+        self.compiled = core.Regression(
+            None if self.family is None else self.family._compiled_model, self.classes, predictors
+        )
         self.weights, self.data = weights, (y, upper, rows.name, weights, design.arrays, rows.chunks)
 
     def name_of(self, predictor: int, term: int) -> str:
@@ -200,9 +199,9 @@ class LinearFit(Fit):
         places = bound.unpack(np.arange(count), list(range(count, count + 3)))
         for name, own in places.items():
             slot, _, part = name.partition(".")
-            axes = [bound.design.labels(slot)] * (part == "coef") + [getattr(bound.model, "labels", ())] * (
-                bound.classes > 1
-            )
+            axes = ([bound.design.labels(slot)] if part == "coef" else []) + [
+                getattr(bound.model, "labels", ())
+            ] * (bound.classes > 1)
             ends = (-math.inf, math.inf) if part else bound.model._form.domains[name][:2]
             for index, place in np.ndenumerate(own):
                 label = ", ".join(str(axis[at]) for axis, at in zip(axes, index))

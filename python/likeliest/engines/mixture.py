@@ -42,11 +42,8 @@ class MixtureFit(Fit):
     @functools.cached_property
     def _estimates(self) -> dict[str, Any]:
         values = self._bound.layout.unpack(self._theta)
-        return (
-            self.model._permuted(values, self.model._order(values))
-            if isinstance(self.model, Mixture)
-            else values
-        )
+        model = self._bound.model
+        return model._permuted(values, model._order(values)) if isinstance(model, Mixture) else values
 
     @property
     def _freedom(self) -> int:

@@ -33,7 +33,7 @@ def plain(table: Table, keys: Keys, positions: Array, labels: Keys, as_predictor
             read_column(table, key)[positions]
             if as_predictors
             else unwrap(take(raw, positions), table.name).reshape(-1)
-        )  # type: ignore[call-overload]
+        )
 
     return {key: column(key) for key in keys} if table.has_names else column(0)
 
@@ -45,7 +45,7 @@ def _joined(values: list[Any]) -> Any:
         return {key: _joined([value[key] for value in values]) for key in values[0]}
     if any(isinstance(value, Censored) for value in values):
         bounds = [value._bounds if isinstance(value, Censored) else (value, value) for value in values]
-        return Censored(*map(np.concatenate, zip(*bounds)))  # type: ignore[arg-type]
+        return Censored(*map(np.concatenate, zip(*bounds)))
     is_column = any(value.ndim == 1 for value in values)
     return np.concatenate([value.reshape(-1) if is_column else value for value in values])
 

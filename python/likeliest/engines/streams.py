@@ -21,17 +21,18 @@ from ..errors import DataError, NoRowsError
 from ..inputs.arrays import Array, require
 from ..inputs.censored import Censored
 from ..inputs.chunks import Stream
+from ..inputs.grouping import objects
 from ..inputs.labels import ordered
 from ..inputs.table import Keys, Observations, Table
 from . import classes, reservoir
 from .binding import Bound, bind
-from .grouped import mapped, slots_by_row
+from .grouped import families, mapped, slots_by_row
 from .linear import BoundLinear
 from .reservoir import Piece, Reservoir
 
 
 def check_by_name(model: Model) -> None:
-    def check(family: Any) -> Any:
+    for family in families(model):
         offsets = {
             f"{name}'s offset": slot.offset for name, slot in family._slots.items() if type(slot) is Linear
         }
@@ -40,9 +41,6 @@ def check_by_name(model: Model) -> None:
                 raise DataError(
                     f"{name} is an array, but with chunks a value for each row must name a column of data"
                 )
-        return family
-
-    mapped(model, check)
 
 
 def has_labels(model: Model) -> bool:
@@ -54,9 +52,9 @@ def check_streamable(model: Model, is_censored: bool = False) -> None:
     check_by_name(model)
     is_alone = isinstance(model, Scalar) and not has_linear(model) and not is_censored
 
-    def check(family: Any) -> Any:
+    for family in families(model):
         if not isinstance(family, Scalar):
-            return family
+            continue
         base = getattr(family, "model", family)
         if isinstance(base, Callbacks):
             raise DataError(f"only built-in families are fitted to chunks, and {family!r} is not one")
@@ -69,9 +67,6 @@ def check_streamable(model: Model, is_censored: bool = False) -> None:
                     f"the {name} of {family!r} needs order statistics, which passes over chunks cannot "
                     "give; fit it in memory"
                 )
-        return family
-
-    mapped(model, check)
 
 
 def _label_keys(model: Model, keys: Keys) -> Keys:
@@ -139,14 +134,12 @@ class Job:
                 "weights",
                 "weights must be finite and not negative",
             )
-        names: list[Hashable] = []
-        mapped(
-            self.model,
-            lambda family: (
-                names.extend(slot for slot in slots_by_row(family).values() if isinstance(slot, str))
-                or family
-            ),
-        )
+        names: list[Hashable] = [
+            slot
+            for family in families(self.model)
+            for slot in slots_by_row(family).values()
+            if isinstance(slot, str)
+        ]
         for name in names:
             rows.column(name)
         labels = {("x", key): x.labels(key) for key in _label_keys(self.model, keys)}
@@ -181,7 +174,7 @@ class Job:
                 else None,
                 None
                 if rows.classes is None
-                else reservoir.objects(labels["y", 0].values)[labels["y", 0].indices[positions]],
+                else objects(labels["y", 0].values)[labels["y", 0].indices[positions]],
                 np.ones(len(positions)) if weights is None else weights[positions].astype(float),
                 counts,
             )
@@ -297,7 +290,7 @@ def attached(
 ) -> Observations:
     """The sample ``rows``, standing for all the chunks."""
     parts, checksums = zip(*(digests or stream.map(job.digest)))
-    expected = np.sum(checksums, axis=0, dtype=np.uint64)
+    expected = np.asarray(np.sum(checksums, axis=0, dtype=np.uint64))
 
     def ask(question: bytes) -> Iterator[bytes]:
         seen = np.zeros(2, np.uint64)
@@ -321,13 +314,13 @@ def attached(
     return rows.standing_for((functools.reduce(job.bound(rows)[0].merge, parts), ask))
 
 
-def with_labels(model: Model, rows: Observations) -> Any:
+def with_labels(model: Any, rows: Observations) -> Any:
     """The model with the labels of a sample, but none of its values by row."""
     if isinstance(model, Scalar):
         return model
     return model._labelled_like(
         BoundLinear(model, rows).model if has_linear(model) else Bound.adapted(model, rows)[0]
-    )  # type: ignore[arg-type]
+    )
 
 
 def without_sample(fitted: Any, given: Model) -> Any:

@@ -17,6 +17,7 @@ from ..distributions.scalar import Scalar
 from ..distributions.vector import Vector
 from ..errors import DataError, NoRowsError
 from ..inputs.arrays import Array, is_missing, require, show
+from ..inputs.chunks import Stream
 from ..inputs.grouping import objects
 from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit
@@ -245,5 +246,7 @@ def _of_chunk(empty: Summary, _: int, rows: Observations) -> Summary:
     return empty.of_rows(rows)
 
 
-def summarised(model: Model, stream: Any) -> Summary:
-    return functools.reduce(Summary.merge, stream.map(functools.partial(_of_chunk, Summary(model))))
+def summarised(model: Model, stream: Stream) -> Summary:
+    return functools.reduce(
+        Summary.merge, stream.map(functools.partial(_of_chunk, Summary(model))), Summary(model)
+    )

@@ -179,5 +179,5 @@ def measurements(value: Any, name: str) -> NDArray[Any] | None:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return numbers(series, name)
     if series.dtype == nw.Duration:
-        return numbers(series.dt.total_microseconds(), name) / 1e6
+        return np.asarray(numbers(series.dt.total_microseconds(), name) / 1e6)
     return numbers(series.dt.timestamp("us"), name) / 1e6 if series.dtype in (nw.Date, nw.Datetime) else None

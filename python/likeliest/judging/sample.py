@@ -23,6 +23,7 @@ from ..results.text import shortened
 def inputs_of(fit: Fit) -> tuple[Observations, Options]:
     """What a fit was given. It raises if the fit no longer has its data as they were."""
     fit._check_unchanged()
+    fit._rows.check_in_memory("this")
     source: Any = fit
     return source._rows, source._options
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import DataError
+from ..errors import DataError, needs_extra
 from ..inputs.arrays import Array, show
 from ..results.text import shortened
 
@@ -16,10 +16,8 @@ DATA, FIT, GUIDE = "0.78", "C0", "0.35"
 
 def axes(ax: "Axes | None") -> "Axes":
     """The given axes, or those of a new figure."""
-    try:
+    with needs_extra("plot", "matplotlib"):
         from matplotlib.axes import Axes
-    except ImportError as error:
-        raise ImportError('plots need matplotlib: pip install ".[plot]" in a clone of likeliest') from error
     if ax is None:
         import matplotlib.pyplot as plt
 

@@ -81,11 +81,10 @@ class Classifier(Saveable):
 
     def _joint(self, x: Any) -> Array:
         if self._mixture is not None:
-            return self._mixture._evaluate(x, "joint")
+            return np.asarray(self._mixture._evaluate(x, "joint"))
         with np.errstate(divide="ignore"):
-            return np.stack([_log_density(dist, x) for dist in self.dists], axis=-1) + np.log(
-                self.class_prior
-            )
+            log_prior: Array = np.log(self.class_prior)
+        return np.stack([_log_density(dist, x) for dist in self.dists], axis=-1) + log_prior
 
     def _checked(self, result: Array, first: Array) -> Array:
         if np.isnan(first.sum()):

@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,13 @@ from ..inputs.table import Observations
 from ..storage import Saveable
 from . import bootstrap, conjugate
 from .intervals import Frame, Function, profile_end
-from .text import summarise
+from .text import fit_report, summarise
 from .uncertainty import Uncertainty
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ..judging.goodness import GoodnessOfFit
 
 
 class Outcome(NamedTuple):
@@ -322,7 +328,7 @@ class Fit(Saveable):
         length."""
         elements, stderr, _ = self._uncertainty
         moves = []
-        for place in (int(place) for place in np.flatnonzero(np.isnan(stderr)) if not self._is_held(place)):
+        for place in itertools.filterfalse(self._is_held, np.flatnonzero(np.isnan(stderr)).tolist()):
             (name, index), (low, high), move = (
                 elements[place].targets[0],
                 elements[place].ends,
@@ -390,7 +396,9 @@ class Fit(Saveable):
     def _library(self) -> str | None:
         """That of the frame that came in."""
         table = self._rows.table
-        return frames.library(self._rows.x) or (table and frames.library(table.raw(table.keys[0])))
+        return frames.library(self._rows.x) or (
+            None if table is None else frames.library(table.raw(table.keys[0]))
+        )
 
     def _kept(self) -> tuple[Any, ...]:
         """What ``SavedFit`` takes. What would need the data is kept if it is cheap and the data are
@@ -447,6 +455,30 @@ class Fit(Saveable):
     def summary(self) -> str:
         """A readable table of the estimates, their standard errors and the criteria."""
         return summarise(self)
+
+    def gof(self, n_resamples: int = 999, rng: Any = 0) -> "GoodnessOfFit":
+        """Test whether the family suits the data, against refits of samples drawn from the fit with ``rng``.
+
+        >>> lk.fit(lk.Exponential(), np.linspace(10, 12, 20)).gof().pvalue
+        0.001
+        """
+        from ..judging.goodness import goodness_of_fit
+
+        return goodness_of_fit(self, n_resamples, rng)
+
+    def plot(self, kind: str = "density", ax: "Axes | None" = None, *, of: Any = None) -> "Axes":
+        """Draw the fit over its data (``"density"``), its quantiles against theirs (``"qq"``), or a
+        parameter's prior, likelihood and ``"posterior"``. ``of`` names that parameter, or two columns.
+
+        >>> lk.fit(lk.Normal(), [1, 2, 4, 8]).plot("qq").get_xlabel()
+        'fitted quantile'
+        """
+        from ..plots.fits import plot_fit
+
+        return plot_fit(self, kind, ax, of)
+
+    def _repr_html_(self) -> str:
+        return fit_report(self, is_quick=True).html()
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model!r}: {self.status}, loglik {self.loglik:.6g}, n {self.n:g}>"

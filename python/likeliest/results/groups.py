@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,11 @@ from ..inputs.grouping import GroupKeys, objects
 from ..storage import Saveable
 from .fit import Fit, Outcome, check_level
 from .saved import SavedFit
+from .text import Report, Reported, groups_report
 from .uncertainty import Element, Uncertainty
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: By the core's codes. Those from ``FAILED`` to the last but one have no estimate.
 STATUSES = ("converged", "boundary", "stopped", "no_estimate", "not_converged", "invalid_data", "unseen")
@@ -61,7 +65,7 @@ class Records(NamedTuple):
         return Records(*cast("Iterator[Any]", parts))
 
 
-class GroupFits(Saveable):
+class GroupFits(Saveable, Reported):
     """What ``lk.fit_groups`` returns: arrays in the order of ``keys``.
 
     >>> fits = lk.fit_groups(lk.Poisson(), [3, 5, 0, 2], by=["b", "b", "a", "a"])
@@ -286,6 +290,20 @@ class GroupFits(Saveable):
         keys = self._keys.columns
         results = {name + "_fit" * (name in keys): value for name, value in self._columns(level).items()}
         return frames.build({**keys, **results}, self._keys.library)
+
+    def plot(self, ax: "Axes | None" = None, *, of: str | None = None) -> "Axes":
+        """Draw how far a learned or conjugate prior shrinks each group; otherwise the estimates in order,
+        with their intervals. ``of`` names the parameter.
+
+        >>> lk.fit_groups(lk.Poisson(lk.Gamma(3, rate=1)), [0, 9], by=["a", "b"]).plot().get_ylabel()
+        'posterior mean of rate'
+        """
+        from ..plots.groups import plot_groups
+
+        return plot_groups(self, ax, of)
+
+    def _report(self) -> Report:
+        return groups_report(self)
 
     def _counts(self) -> dict[str, int]:
         counts = np.bincount(self._records.codes.astype(np.intp), minlength=len(STATUSES))

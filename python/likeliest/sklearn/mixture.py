@@ -23,9 +23,9 @@ _MOST_RIDGE_STEPS = 10_000
 class GaussianMixture(DensityMixin, BaseEstimator):
     """In place of ``sklearn.mixture.GaussianMixture``, with the defaults of ``lk.fit``.
 
-    Left out, ``tol``, ``max_iter`` and ``n_init`` run to a verified optimum from as many starts as it takes, and
-    nothing is added to the variances. ``init_params`` has no effect, since the search uses every kind of start.
-    ``dist_`` is the fitted ``lk.Mixture``.
+    Left out, ``tol``, ``max_iter`` and ``n_init`` run to a verified optimum from as many starts as it takes,
+    and nothing is added to the variances. ``init_params`` has no effect, since the search uses every kind of
+    start. ``dist_`` is the fitted ``lk.Mixture``.
 
     >>> from likeliest.sklearn import GaussianMixture
     >>> GaussianMixture(2).fit([[26], [28], [30], [66], [68], [70]]).means_.round(9)
@@ -51,15 +51,27 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         verbose: int = 0,
         verbose_interval: int = 10,
     ) -> None:
-        self.n_components, self.covariance_type, self.tol, self.reg_covar = n_components, covariance_type, tol, reg_covar
+        self.n_components, self.covariance_type, self.tol, self.reg_covar = (
+            n_components,
+            covariance_type,
+            tol,
+            reg_covar,
+        )
         self.max_iter, self.n_init, self.init_params = max_iter, n_init, init_params
         self.weights_init, self.means_init, self.precisions_init = weights_init, means_init, precisions_init
-        self.random_state, self.warm_start, self.verbose, self.verbose_interval = random_state, warm_start, verbose, verbose_interval
+        self.random_state, self.warm_start, self.verbose, self.verbose_interval = (
+            random_state,
+            warm_start,
+            verbose,
+            verbose_interval,
+        )
 
     def _model(self, ridge: float = 0.0) -> Mixture:
         form = one_of(self.covariance_type, "covariance_type", ("full", "tied", "diag", "spherical"))
         component = MultivariateNormal(structure="full" if form == "tied" else form)._twin(_ridge=ridge)
-        return Mixture(component, k=whole_number(self.n_components, "n_components", 1), tied=["cov"] * (form == "tied"))
+        return Mixture(
+            component, k=whole_number(self.n_components, "n_components", 1), tied=["cov"] * (form == "tied")
+        )
 
     def _start(self, X: Array) -> Mixture | None:
         """What is not given comes from the rows nearest each given mean, or from a fit without any start."""
@@ -68,6 +80,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         if self.weights_init is None and self.means_init is None and self.precisions_init is None:
             return None
         model, (k, d) = self._model(), (self.n_components, X.shape[1])
+        means: Any
         if self.means_init is None:
             rough = weakly_if_needed(fit, model, X, n_starts=1).dist
             means, covs = ([part.params[name] for part in rough.components] for name in ("mean", "cov"))
@@ -76,7 +89,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):
             nearest = np.argmin([((X - mean) ** 2).sum(axis=1) for mean in means], axis=0)
             spread = np.mean((X - means[nearest]) ** 2, axis=0)
             spread = np.where(spread > 0, spread, spread.max() or 1.0)
-            covs = [np.diag(spread * 0 + spread.mean() if self.covariance_type == "spherical" else spread)] * k
+            covs = [
+                np.diag(spread * 0 + spread.mean() if self.covariance_type == "spherical" else spread)
+            ] * k
         if self.precisions_init is not None:
             given = np.asarray(self.precisions_init, float)
             is_matrix = self.covariance_type in ("full", "tied")
@@ -90,14 +105,27 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         model, start = self._model(), self._start(X)
         one_of(self.init_params, "init_params", ("kmeans", "k-means++", "random", "random_from_data"))
         if len(X) < self.n_components:
-            raise DataError(f"Expected n_samples >= n_components, but X has {len(X)} rows for {self.n_components} components")
+            raise DataError(
+                f"Expected n_samples >= n_components, but X has {len(X)} rows for {self.n_components} "
+                "components"
+            )
         seed = 0 if self.random_state is None else int(check_random_state(self.random_state).randint(2**31))
-        options = {"n_starts": self.n_init, "max_iter": self.max_iter, "tol": None if self.tol is None else self.tol * len(X)}
+        options = {
+            "n_starts": self.n_init,
+            "max_iter": self.max_iter,
+            "tol": None if self.tol is None else self.tol * len(X),
+        }
         if self.reg_covar and start is not None:
             self.dist_, trace = start, [start.loglik(X)]
         else:
-            result = weakly_if_needed(fit, model, X, start=start, rng=seed, progress=bool(self.verbose), **options)
-            self.dist_, trace, self.converged_ = result.dist, [*result.trace[:-1], result.loglik], result.status != "stopped"
+            result = weakly_if_needed(
+                fit, model, X, start=start, rng=seed, progress=bool(self.verbose), **options
+            )
+            self.dist_, trace, self.converged_ = (
+                result.dist,
+                [*result.trace[:-1], result.loglik],
+                result.status != "stopped",
+            )
         if self.reg_covar:
             trace += self._add_ridge(X)
         if not self.converged_:
@@ -110,9 +138,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def _add_ridge(self, X: Array) -> list[float]:
         """Plain EM steps that each add ``reg_covar`` to the variances, as scikit-learn's do."""
         assert self.reg_covar is not None
-        require(0 < self.reg_covar < math.inf, self.reg_covar, "reg_covar", "it must be finite and not negative")
+        require(
+            0 < self.reg_covar < math.inf, self.reg_covar, "reg_covar", "it must be finite and not negative"
+        )
         model, logliks, self.converged_ = self._model(float(self.reg_covar)), [-math.inf], False
-        while not self.converged_ and len(logliks) <= (_MOST_RIDGE_STEPS if self.max_iter is None else self.max_iter):
+        while not self.converged_ and len(logliks) <= (
+            _MOST_RIDGE_STEPS if self.max_iter is None else self.max_iter
+        ):
             self.dist_, loglik = em_step(model, X, self.dist_)
             self.converged_ = abs(loglik - logliks[-1]) < (1e-12 if self.tol is None else self.tol) * len(X)
             logliks.append(loglik)
@@ -120,7 +152,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):
 
     def _set_parameters(self) -> None:
         self.weights_ = np.array(self.dist_.weights)
-        self.means_, covs = (np.array([part.params[name] for part in self.dist_.components]) for name in ("mean", "cov"))
+        self.means_, covs = (
+            np.array([part.params[name] for part in self.dist_.components]) for name in ("mean", "cov")
+        )
         if self.covariance_type in ("full", "tied"):
             self.covariances_ = covs[0] if self.covariance_type == "tied" else covs
             self.precisions_cholesky_ = np.linalg.inv(np.linalg.cholesky(self.covariances_)).swapaxes(-1, -2)

@@ -29,8 +29,13 @@ def _with_columns(model: Model, count: int, prior: Model | None) -> Any:
     """Every column is asked for by position, so one that equals the target is no mistake."""
     linears = {name: slot for name, slot in getattr(model, "_slots", {}).items() if is_linear(slot)}
     if not linears:
-        raise DataError(f"model is {model!r}, but it must have a Linear slot, as lk.Poisson(rate=lk.Linear()) has")
-    linears = {name: slot._twin(columns=tuple(range(count)) if slot.columns is None else slot.columns) for name, slot in linears.items()}
+        raise DataError(
+            f"model is {model!r}, but it must have a Linear slot, as lk.Poisson(rate=lk.Linear()) has"
+        )
+    linears = {
+        name: slot._twin(columns=tuple(range(count)) if slot.columns is None else slot.columns)
+        for name, slot in linears.items()
+    }
     return model._with({**linears, **({} if prior is None else {f"{name}.coef": prior for name in linears})})
 
 
@@ -89,7 +94,11 @@ class MAPClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise DataError(f"y holds one class, {self.classes_[0]!r}, but a classifier needs two")
         linear = Linear(range(X.shape[1]), coef=EMPTY if self.prior is None else self.prior)
-        model = Bernoulli(linear) if len(self.classes_) == 2 else Categorical(linear, labels=range(len(self.classes_)))
+        model = (
+            Bernoulli(linear)
+            if len(self.classes_) == 2
+            else Categorical(linear, labels=range(len(self.classes_)))
+        )
         self.fit_ = weakly_if_needed(fit, model, codes, data=X, weights=_weights(sample_weight, X))
         coef, intercept = self.fit_.params.values()
         self.coef_, self.intercept_ = np.atleast_2d(coef.T), np.atleast_1d(intercept)
@@ -118,7 +127,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     """``lk.fit_classifier`` as an estimator. Missing cells are left out.
 
     Args:
-        model: The model of each class; by default Gaussian naive Bayes. Any other gets ``X`` as it is, so it may
+        model: The model of each class; by default Gaussian naive Bayes. Any other gets ``X`` as it is, so it
+            may
             name a frame's columns and take labels.
         class_prior, tied: As in ``lk.fit_classifier``.
 
@@ -139,7 +149,11 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     def _rows(self, X: Any, reset: bool) -> Any:
         takes_labels = self.model is not None and any(name.endswith("probs") for name in self.model._slots)
         is_named = isinstance(getattr(self.model, "_own_keys", lambda: None)(), tuple)
-        options = {"skip_check_array": True} if takes_labels or is_named else {"dtype": FLOATS, "ensure_all_finite": "allow-nan"}
+        options = (
+            {"skip_check_array": True}
+            if takes_labels or is_named
+            else {"dtype": FLOATS, "ensure_all_finite": "allow-nan"}
+        )
         return validate_data(self, X, reset=reset, **options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -147,9 +161,17 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         X = self._rows(X, reset=True)
         check_classification_targets(y)
         model = Independent(Normal()) if self.model is None else self.model
-        options = {"class_prior": self.class_prior, "tied": self.tied, "weights": _weights(sample_weight, X), "nan_policy": "omit"}
+        options = {
+            "class_prior": self.class_prior,
+            "tied": self.tied,
+            "weights": _weights(sample_weight, X),
+            "nan_policy": "omit",
+        }
         self.classifier_ = weakly_if_needed(fit_classifier, model, X, y, **options)
-        self.classes_, self.class_prior_ = self.classifier_.classes.astype(y.dtype), self.classifier_.class_prior
+        self.classes_, self.class_prior_ = (
+            self.classifier_.classes.astype(y.dtype),
+            self.classifier_.class_prior,
+        )
         return self
 
     def _ask(self, method: str, X: Any) -> Array:

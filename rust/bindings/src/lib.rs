@@ -24,7 +24,9 @@ mod _likeliest {
     #[pymodule_export]
     use super::mixture::{PyGroup, PyMixture};
     #[pymodule_export]
-    use super::runtime::{cap_simd, get_num_threads, serially, set_num_threads, simd_levels};
+    use super::runtime::{
+        cap_simd, get_num_threads, serially, set_default_cap, set_num_threads, simd_levels,
+    };
     #[pymodule_export]
     use super::scalar::{PyEstimate, PyModel};
     use pyo3::prelude::*;

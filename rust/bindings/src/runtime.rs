@@ -6,7 +6,13 @@ use pyo3::prelude::*;
 
 #[pyfunction]
 pub fn get_num_threads() -> usize {
+    parallel::usable_cores();
     parallel::num_threads()
+}
+
+#[pyfunction]
+pub fn set_default_cap(count: usize) {
+    parallel::set_default_cap(count);
 }
 
 #[pyfunction]

@@ -18,6 +18,7 @@ const TASK_COST: usize = 1 << 17;
 const FEWEST_PARALLEL_TASKS: usize = 3;
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
+static DEFAULT_CAP: AtomicUsize = AtomicUsize::new(MAX_THREADS);
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(std::ptr::null_mut());
 static POLL_HOOK: OnceLock<fn()> = OnceLock::new();
 
@@ -26,6 +27,7 @@ thread_local! {
     static IS_HELPER: Cell<bool> = const { Cell::new(false) };
     /// On a helper: whether the call that it works for has been given up.
     static STOP: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
+    static CORES: Cell<Option<(Instant, usize)>> = const { Cell::new(None) };
     static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
@@ -37,13 +39,26 @@ struct Pool {
     helpers: ThreadPool,
 }
 
+/// The cores that this thread may use now.
+pub fn usable_cores() -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    CORES.set(Some((Instant::now(), cores)));
+    cores
+}
+
+/// What was asked for, or else the usable cores up to the default cap. Those are counted ten times a second
+/// at most, since that reads files.
 pub fn num_threads() -> usize {
-    if THREADS.load(Ordering::Relaxed) == 0 {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
-        set_num_threads(asked.filter(|&n| n > 0).map_or(cores, |n: usize| n.min(cores)));
+    let recent =
+        || CORES.get().filter(|(at, _)| at.elapsed() < Duration::from_millis(100)).map(|(_, cores)| cores);
+    match THREADS.load(Ordering::Relaxed) {
+        0 => recent().unwrap_or_else(usable_cores).min(DEFAULT_CAP.load(Ordering::Relaxed)),
+        asked => asked,
     }
-    THREADS.load(Ordering::Relaxed)
+}
+
+pub fn set_default_cap(count: usize) {
+    DEFAULT_CAP.store(count.clamp(1, MAX_THREADS), Ordering::Relaxed);
 }
 
 pub fn set_num_threads(count: usize) {

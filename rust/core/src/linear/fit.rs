@@ -212,15 +212,11 @@ impl Solver<'_> {
         best.expect("there is always a guess")
     }
 
-    /// A start near the likelihood's own maximum. A prior with heavy tails, or one that a free width can
-    /// outweigh, holds a second mode near its centre.
+    /// A start near the likelihood's own maximum. A prior with heavy tails holds a second mode near its
+    /// centre.
     fn relaxed(&self) -> Option<Point> {
         let Objective { regression, data, .. } = self.objective;
-        let has_scalars = !self.objective.scalars.is_empty() && self.has_summary();
-        let may_mislead = |term: &Term| {
-            matches!(term, Term::Smooth(_))
-                || has_scalars && matches!(term, Term::Normal { .. } | Term::Laplace { .. })
-        };
+        let may_mislead = |term: &Term| matches!(term, Term::Smooth(_));
         regression.predictors.iter().any(|predictor| predictor.terms.iter().any(may_mislead)).then_some(())?;
         let (mut free, rows) = data
             .sample(regression, 4096 + 20 * self.objective.size())
@@ -334,6 +330,26 @@ impl Solver<'_> {
             };
             let mut ascent =
                 climb(&objective, Curvature::Dense, Point { gamma: vec![0.0; count], theta }, self.options);
+            if round == 0 && !objective.scalars.is_empty() && has_priors && self.options.max_iter.is_none() {
+                // A wide sigma lets the priors explain everything away. The other mode lies near the plain
+                // fit.
+                let mut near = Point { gamma: vec![0.0; count], theta: ascent.point.theta.clone() };
+                near.theta[1] *= 1e-3_f64.powi(power);
+                let narrow = regression.without_slot(1, near.theta[1]);
+                near = climb(
+                    &Objective { squares: Some(&squares), ..Objective::new(&narrow, data, bases) },
+                    Curvature::Dense,
+                    near,
+                    self.options,
+                )
+                .point;
+                near.theta[1] =
+                    (bases[0].unit * (squares.residuals(&near.gamma).0 / data.weight).sqrt()).powi(power);
+                let other = climb(&objective, Curvature::Dense, near, self.options);
+                if other.end == End::Maximum && (ascent.end != End::Maximum || other.value > ascent.value) {
+                    ascent = other;
+                }
+            }
             let (raw, left) = (objective.raw(&ascent.point.gamma), squares.residuals(&ascent.point.gamma).0);
             let is_settled = match round {
                 0 => {

@@ -23,15 +23,16 @@ pub enum Task<'t> {
     Likelihood { theta: Vec<f64>, seeds: Vec<Seed>, barrier: f64, direction: Option<Vec<f64>> },
     /// The same for −½ Σ w r² about the first predictor, in its unit. Every predictor gets its Gram matrix.
     Squares,
-    /// The same for the given slope and curvature of each row.
-    #[serde(skip)]
-    Given(&'t [f64], &'t [f64]),
     /// Σ w z and Σ w z² for each line of a predictor, as the gradient and the information.
     Moments(usize),
     /// The triangular factor R of a predictor's leading lines, as the information.
     Triangle(usize),
     /// `Squares` without the Gram matrix, for raw coefficients, in twice the precision.
     Residuals,
+    /// `Squares` for the given slope and curvature of each row. It is last because it is never sent to
+    /// chunks.
+    #[serde(skip)]
+    Given(&'t [f64], &'t [f64]),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

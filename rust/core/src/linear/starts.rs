@@ -237,9 +237,12 @@ pub fn with_weak_priors<'a>(
         }
     }
     if let (Some(family), Some(own)) = (&mut weak.family, &part.family) {
-        // A width is held up by the spread about the trend, unless the trend leaves none.
+        // A width is held up by the spread about the trend, unless there are too few rows to leave any.
         let shrunk = Regression { predictors: weak.predictors.clone(), ..part.clone() };
-        let trend = shrunk.find(shifts_rows).and_then(|index| detrended(&shrunk, own, index, rows, "Normal"));
+        let trend = shrunk
+            .find(shifts_rows)
+            .filter(|&index| (2 * shrunk.predictors[index].terms.len()) as f64 <= data.count.max(data.weight))
+            .and_then(|index| detrended(&shrunk, own, index, rows, "Normal"));
         let priors = regularized(&sample_of(own, trend.map_or(rows.y.clone(), |trend| trend.1), rows), &[]);
         regression
             .scalars()
