@@ -84,7 +84,7 @@ class Classifier(Saveable):
             return np.asarray(self._mixture._evaluate(x, "joint"))
         with np.errstate(divide="ignore"):
             log_prior: Array = np.log(self.class_prior)
-        return np.stack([_log_density(dist, x) for dist in self.dists], axis=-1) + log_prior
+        return np.asarray(np.stack([_log_density(dist, x) for dist in self.dists], axis=-1) + log_prior)
 
     def _checked(self, result: Array, first: Array) -> Array:
         if np.isnan(first.sum()):
