@@ -34,7 +34,7 @@ class Labelled(NamedTuple):
             and int(array.max()) - int(array.min()) < min(array.size, 127)
         ):
             first = array.min()
-            return cls(list(range(int(first), int(array.max()) + 1)), array - first)
+            return cls(list(range(int(first), int(array.max()) + 1)), array - first if first else array)
         if array.dtype.kind in "biuf":
             values = np.unique(array)
             return cls(values.tolist(), np.searchsorted(values, array))
@@ -58,12 +58,18 @@ class Labelled(NamedTuple):
         return ordered(value for value, count in zip(self.values, counts) if count and not is_missing(value))
 
     def codes(self, labels: tuple[Hashable, ...], unknown: float = -1.0) -> Array:
-        """Each cell's position in ``labels``; NaN if it is missing."""
+        """Each cell's position in ``labels``; NaN if it is missing. Cells that are their own positions are
+        not copied."""
         known = {label: float(code) for code, label in enumerate(labels)}
         table = np.array(
             [np.nan if is_missing(value) else known.get(value, unknown) for value in self.values], float
         )
-        return np.asarray(table[self.indices])
+        is_same = (
+            self.indices.dtype == np.int64
+            and self.indices.flags.aligned
+            and np.array_equal(table, np.arange(len(table)))
+        )
+        return self.indices if is_same else np.asarray(table[self.indices])
 
     def known_codes(self, labels: tuple[Hashable, ...], name: str, weights: Array | None) -> Array:
         codes = self.codes(labels)

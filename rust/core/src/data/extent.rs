@@ -55,6 +55,41 @@ impl Extent {
         })
     }
 
+    /// Each column of a row-major matrix, with fractions looked for. Lanes run along eight rows at a time.
+    pub fn of_columns(matrix: &[f64], columns: usize) -> Vec<Self> {
+        let period = 8 * columns;
+        let [mut low, mut high, mut size, mut fraction] =
+            [f64::INFINITY, f64::NEG_INFINITY, 0.0, 0.0].map(|start| vec![start; period]);
+        let (whole, rest) = matrix.split_at(matrix.len() / (4 * period) * 4 * period);
+        with_lanes!(V => for rows in whole.chunks_exact(4 * period) {
+            for at in (0..period).step_by(V::WIDTH) {
+                let mut own = [V::load(&low[at..]), V::load(&high[at..]), V::load(&size[at..]), V::load(&fraction[at..])];
+                for way in 0..4 {
+                    let x = V::load(&rows[way * period + at..]);
+                    own = [x.min(own[0]), x.max(own[1]), own[2] + x.magnitude(), (x - x.floor()).max(own[3])];
+                }
+                own[0].store(&mut low[at..]);
+                own[1].store(&mut high[at..]);
+                own[2].store(&mut size[at..]);
+                own[3].store(&mut fraction[at..]);
+            }
+        });
+        let of_column = |column: usize| {
+            let mut extent =
+                Self::of_slice(&rest.iter().skip(column).step_by(columns).copied().collect::<Vec<_>>(), true);
+            for at in (column..period).step_by(columns) {
+                extent.merge(Self {
+                    min: low[at],
+                    max: high[at],
+                    has_nan: size[at].is_nan(),
+                    has_fraction: fraction[at] > 0.0,
+                });
+            }
+            extent
+        };
+        (0..columns).map(of_column).collect()
+    }
+
     /// The span that censored rows are sure to reach, from the extents of their lower and upper bounds.
     pub fn of_bounds(lows: Self, highs: Self) -> Self {
         let has_nan = lows.has_nan || highs.has_nan;

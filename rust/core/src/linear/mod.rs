@@ -2,14 +2,17 @@
 
 mod basis;
 mod design;
+mod dual;
 mod fit;
 mod lad;
 mod model;
 mod newton;
 mod objective;
 mod pass;
+mod refusals;
 mod response;
 mod solution;
+mod solver;
 mod squares;
 mod starts;
 mod step;

@@ -66,8 +66,8 @@ impl Curvature<'_> {
 struct Climber<'c> {
     objective: &'c Objective<'c>,
     curvature: Curvature<'c>,
-    /// For a borrowed Hessian: its factor, how far the climb has come since, and the secant pairs.
-    factor: Vec<f64>,
+    /// For a borrowed Hessian: its factors, how far the climb has come since, and the secant pairs.
+    factors: Vec<Vec<f64>>,
     travelled: f64,
     memory: Vec<(Vec<f64>, Vec<f64>)>,
 }
@@ -107,9 +107,9 @@ impl Climber<'_> {
             }
             Curvature::Implicit => self.implicit(point, local, limits),
             Curvature::Borrowed(sample) => self.borrowed(sample, point, local, limits).unwrap_or_else(|| {
-                self.curvature = Curvature::Dense;
+                self.curvature = Curvature::of(self.objective);
                 *local = self.evaluate(point, limits);
-                self.dense(point, local, limits)
+                self.propose(point, local, limits)
             }),
         }
     }
@@ -192,8 +192,12 @@ impl Climber<'_> {
             product
         };
         let is_quadratic = objective.regression.is_least_squares(objective.data);
-        let (mut step, is_concave) =
-            conjugate(times, &local.gradient, &diagonal, if is_quadratic { 1e-10 } else { 1e-6 });
+        let (mut step, is_concave) = conjugate(
+            times,
+            &local.gradient,
+            &diagonal,
+            [if is_quadratic { 1e-10 } else { 1e-6 }, 1e-16 * objective.data.weight],
+        );
         step.iter_mut()
             .zip(limits)
             .for_each(|(moved, limits)| *moved = moved.clamp(limits.bounds[0], limits.bounds[1]));
@@ -207,20 +211,33 @@ impl Climber<'_> {
         local: &Local,
         limits: &[Limits],
     ) -> Option<(Vec<f64>, bool)> {
-        let active = movable(limits);
+        // Each class has a block of its own. Leaving out those between classes costs a few more steps.
+        let (active, classes) = (movable(limits), sample.regression.classes);
+        let blocks = || active.chunks(active.len().div_ceil(classes).max(1));
         if self.travelled > 0.3 {
-            (self.factor, self.travelled) = (sample.evaluate(point, active.clone()).information, 0.0);
+            (self.factors, self.travelled) =
+                (blocks().map(|block| sample.evaluate(point, block.into()).information).collect(), 0.0);
             self.memory.clear();
-            cholesky(&mut self.factor, active.len(), 1e-9).then_some(())?;
+            self.factors
+                .iter_mut()
+                .zip(blocks())
+                .all(|(factor, block)| cholesky(factor, block.len(), 1e-9))
+                .then_some(())?;
         }
-        (self.memory.len() < 50).then_some(())?;
+        (self.memory.len() < 100).then_some(())?;
         let (mut step, mut shares) = (local.gradient.clone(), Vec::new());
         for (moved, change) in self.memory.iter().rev() {
             shares.push(inner(moved, &step) / inner(moved, change));
             add_scaled(&mut step, -shares[shares.len() - 1], change);
         }
         let mut moves: Vec<f64> = active.iter().map(|&i| step[i]).collect();
-        solve(&self.factor, &mut moves);
+        let count = moves.len() / classes;
+        moves.chunks_mut(count.max(1)).zip(&self.factors).for_each(|(moves, factor)| solve(factor, moves));
+        // The classes share their priors, so the sum of a term over them is at its best from the start.
+        for line in (0..count).filter(|_| classes > 1) {
+            let mean = moves[line..].iter().step_by(count).sum::<f64>() / classes as f64;
+            moves[line..].iter_mut().step_by(count).for_each(|moved| *moved -= mean);
+        }
         step.fill(0.0);
         active.iter().zip(moves).for_each(|(&i, moved)| step[i] = moved);
         for ((moved, change), share) in self.memory.iter().zip(shares.iter().rev()) {
@@ -254,7 +271,7 @@ impl Climber<'_> {
 
 pub fn climb(objective: &Objective, curvature: Curvature, mut point: Point, options: &Options) -> Ascent {
     let mut climber =
-        Climber { objective, curvature, factor: Vec::new(), travelled: f64::INFINITY, memory: Vec::new() };
+        Climber { objective, curvature, factors: Vec::new(), travelled: f64::INFINITY, memory: Vec::new() };
     let (data, mut limits) = (objective.data, objective.limits(&point));
     let mut local = climber.evaluate(&point, &limits);
     let (mut trace, mut travelled) = (vec![local.value], vec![0.0; limits.len()]);

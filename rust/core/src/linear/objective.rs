@@ -320,8 +320,8 @@ impl<'o> Objective<'o> {
             let places: Vec<usize> = (0..classes)
                 .filter_map(|class| local.active.binary_search(&(class * count + line)).ok())
                 .collect();
-            let typical =
-                places.iter().map(|at| local.information[at * size + at]).fold(f64::INFINITY, f64::min);
+            let diagonal = places.iter().map(|at| local.information[at * size + at]);
+            let typical = if places.len() == classes { diagonal.fold(f64::INFINITY, f64::min) } else { 0.0 };
             places
                 .iter()
                 .flat_map(|i| places.iter().map(move |j| i * size + j))

@@ -63,10 +63,10 @@ thread_local! {
     static SPARE: RefCell<Workspace> = RefCell::default();
 }
 
-fn borrow<R>(lines: usize, work: impl FnOnce(&mut Workspace) -> R) -> R {
+fn borrow<R>(work: impl FnOnce(&mut Workspace) -> R) -> R {
     let mut space = SPARE.take();
     let result = work(&mut space);
-    if lines < 1000 {
+    if space.design.lines.iter().map(|lines| lines.flat().len()).sum::<usize>() < 1 << 20 {
         SPARE.set(space);
     }
     result
@@ -109,7 +109,16 @@ pub fn answer(regression: &Regression, data: &Data, question: &[u8]) -> Result<V
 }
 
 fn local(regression: &Regression, data: &Data, question: &Question) -> Sums {
-    let (starts, active) = (regression.starts(), question.active.len());
+    let counts = regression.outputs().map(|index| question.bases[index].order.len());
+    let starts: Vec<usize> = [0]
+        .into_iter()
+        .chain(counts)
+        .scan(0, |sum, count| {
+            *sum += count;
+            Some(*sum)
+        })
+        .collect();
+    let active = question.active.len();
     let (lines, size) = (
         question.bases.iter().map(|basis| basis.order.len()).sum(),
         starts[starts.len() - 1] + regression.scalars().len(),
@@ -124,7 +133,7 @@ fn local(regression: &Regression, data: &Data, question: &Question) -> Sums {
     let sum = |range: Range<usize>| {
         let mut sums =
             Sums { value: 0.0, gradient: vec![0.0; gradient], information: vec![0.0; information] };
-        borrow(lines, |space| {
+        borrow(|space| {
             for rows in pieces(range, block) {
                 space.design.load(regression, data, &question.bases, rows.clone());
                 space.add(regression, data, question, &starts, rows, &mut sums);
@@ -419,7 +428,7 @@ pub fn combined(
     let (outputs, lines) = (regression.outputs().count(), bases.iter().map(|basis| basis.order.len()).sum());
     let block = block_rows(lines, false);
     parallel::fill(out, parallel::span(gamma.len() + 4, block) * outputs, |start, out| {
-        borrow(lines, |space| {
+        borrow(|space| {
             for (out, start) in out.chunks_mut(block * outputs).zip((start / outputs..).step_by(block)) {
                 space.design.load(regression, data, bases, start..start + out.len() / outputs);
                 space.design.combine(regression.classes, bases, gamma, is_raw, &mut space.eta);

@@ -110,19 +110,20 @@ pub fn inner(a: &[f64], b: &[f64]) -> f64 {
     crate::simd::with_lanes!(V => crate::simd::slices::dot::<V>(a, b))
 }
 
-/// Conjugate gradients, for more coefficients than a matrix is worth. Returns the step, and whether the
-/// curvature was positive all the way.
+/// Conjugate gradients, for more coefficients than a matrix is worth. It stops when the residual has shrunk
+/// by `accuracy`, or promises less gain than `floor`. Returns the step, and whether the curvature was
+/// positive all the way.
 pub fn conjugate(
     times: impl Fn(&[f64]) -> Vec<f64>,
     gradient: &[f64],
     diagonal: &[f64],
-    accuracy: f64,
+    [accuracy, floor]: [f64; 2],
 ) -> (Vec<f64>, bool) {
     let scaled = |residual: &[f64]| residual.iter().zip(diagonal).map(|(r, d)| r / d).collect::<Vec<f64>>();
     let (mut step, mut residual, mut direction) =
         (vec![0.0; gradient.len()], gradient.to_vec(), scaled(gradient));
     let mut size = inner(&residual, &direction);
-    let target = accuracy * accuracy * size;
+    let target = (accuracy * accuracy * size).max(floor);
     for turn in 0..2000 {
         if !(size > target) {
             break;

@@ -128,7 +128,11 @@ impl Mixture {
             .take(range.len())
             .enumerate()
             .for_each(|(row, &label)| block.logs[label as usize][row] = 0.0);
-        self.groups.iter().for_each(|group| group.add_support(at.theta, block));
+        // A row of a known class must be explained by that class.
+        self.groups
+            .iter()
+            .filter(|_| rows.classes.is_none())
+            .for_each(|group| group.add_support(at.theta, block));
     }
 
     fn stores_responsibilities(&self, rows: &Rows, labels: Option<Labels>) -> bool {
@@ -147,40 +151,44 @@ impl Mixture {
             return beyond.totals(self, rows, wanted, &[(at, centre)]).swap_remove(0);
         }
         let (size, span) = self.block_and_span(rows);
+        let span = if rows.classes.is_some() { span.max(size * self.k.min(64)) } else { span };
         let (needs_rows, stores) =
             (self.groups.iter().any(|group| group.needs_rows()), self.stores_responsibilities(rows, labels));
-        let sum =
-            |range: Range<usize>| {
-                let stats = self.groups.iter().map(|group| group.empty_stats(rows)).collect();
-                let kept = vec![Vec::new(); usize::from(needs_rows) * if stores { self.k } else { 1 }];
-                let mut totals = Totals { loglik: 0.0, counts: vec![0.0; self.k], stats, kept };
-                Block::borrow(|block| {
-                    for range in pieces(range, size) {
-                        match labels {
-                            Some(labels) => self.load_labels(rows, range, at, labels, block),
-                            None => self.load_logs(rows, range, at, None, block),
-                        }
-                        let mut log_sums = vec![0.0; if needs_rows && !stores { block.len } else { 0 }];
-                        totals.loglik += block.normalise(self.k, &mut log_sums);
-                        for (component, kept) in totals.kept.iter_mut().enumerate() {
-                            kept.extend_from_slice(if stores {
-                                &block.logs[component][..block.len]
-                            } else {
-                                &log_sums
-                            });
-                        }
-                        totals.counts.iter_mut().enumerate().for_each(|(component, count)| {
-                            *count += weighted_sum(&block.logs[component], None)
-                        });
-                        for ((group, prepared), stats) in
-                            self.groups.iter().zip(&at.groups).zip(&mut totals.stats)
-                        {
-                            group.accumulate(centre, prepared, block, stats);
-                        }
+        let sum = |range: Range<usize>| {
+            let stats = self.groups.iter().map(|group| group.empty_stats(rows)).collect();
+            let kept = vec![Vec::new(); usize::from(needs_rows) * if stores { self.k } else { 1 }];
+            let mut totals = Totals { loglik: 0.0, counts: vec![0.0; self.k], stats, kept };
+            Block::borrow(|block| {
+                for (rows, range, only) in rows.blocks(range, size, self.k, labels.is_some() && !needs_rows) {
+                    let rows = &*rows;
+                    match labels {
+                        Some(labels) => self.load_labels(rows, range, at, labels, block),
+                        None => self.load_logs(rows, range, at, None, block),
                     }
-                });
-                totals
-            };
+                    block.only = only;
+                    let mut log_sums = vec![0.0; if needs_rows && !stores { block.len } else { 0 }];
+                    totals.loglik += block.normalise(self.k, &mut log_sums);
+                    for (component, kept) in totals.kept.iter_mut().enumerate() {
+                        kept.extend_from_slice(if stores {
+                            &block.logs[component][..block.len]
+                        } else {
+                            &log_sums
+                        });
+                    }
+                    totals
+                        .counts
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(component, count)| *count += weighted_sum(&block.logs[component], None));
+                    for ((group, prepared), stats) in
+                        self.groups.iter().zip(&at.groups).zip(&mut totals.stats)
+                    {
+                        group.accumulate(centre, prepared, block, stats);
+                    }
+                }
+            });
+            totals
+        };
         // Lazy scans must not start inside a task, where another thread could be waiting for them.
         rows.overall();
         self.groups.iter().filter(|_| rows.len() > span).for_each(|group| drop(group.empty_stats(rows)));

@@ -7,6 +7,8 @@ use crate::data::{BLOCK, Column, Extent};
 use crate::error::{Error, Result};
 use crate::objective::{Intake, check_weights};
 use crate::parallel::{self, pieces};
+use crate::simd::prefetch;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub type Namer<'a> = Arc<dyn Fn(usize) -> String + Send + Sync + 'a>;
@@ -26,6 +28,22 @@ pub struct Rows<'a> {
     pub(super) flat: Option<Column<'a>>,
     overall: OnceLock<Extent>,
     extents: OnceLock<Vec<Extent>>,
+}
+
+/// The rows that a block is loaded from.
+pub(super) enum Held<'r, 'a> {
+    All(&'r Rows<'a>),
+    Some(Box<Rows<'a>>),
+}
+
+impl<'a> std::ops::Deref for Held<'_, 'a> {
+    type Target = Rows<'a>;
+    fn deref(&self) -> &Rows<'a> {
+        match self {
+            Self::All(rows) => rows,
+            Self::Some(rows) => rows,
+        }
+    }
 }
 
 impl<'a> Rows<'a> {
@@ -57,7 +75,10 @@ impl<'a> Rows<'a> {
 
     /// All columns are scanned in one pass, since a matrix's columns share their cache lines.
     pub(super) fn extent(&self, column: usize) -> Extent {
-        let scan = |range| {
+        let scan = |range: Range<usize>| {
+            if let (Some(matrix), d) = (self.matrix(), self.columns.len()) {
+                return Extent::of_columns(&matrix[range.start * d..range.end * d], d);
+            }
             let mut extents = vec![Extent::EMPTY; self.columns.len()];
             Block::borrow(|block| {
                 for range in pieces(range, Block::rows_for(self.columns.len(), 0)) {
@@ -90,6 +111,65 @@ impl<'a> Rows<'a> {
     /// The same rows, taken without a look to have no missing cells.
     pub(super) fn presumed_complete(&self) -> Self {
         Self { overall: Extent::EMPTY.into(), ..self.local() }
+    }
+
+    /// A range as blocks of at most `size` rows. With `by_class`, rows of known classes are gathered so that
+    /// each block has only one, which is given.
+    pub(super) fn blocks(
+        &self,
+        range: Range<usize>,
+        size: usize,
+        k: usize,
+        by_class: bool,
+    ) -> impl Iterator<Item = (Held<'_, 'a>, Range<usize>, Option<usize>)> {
+        let mut members = vec![Vec::new(); if by_class && self.classes.is_some() { k } else { 0 }];
+        if let Some(classes) = self.classes.as_ref().filter(|_| by_class) {
+            range
+                .clone()
+                .zip(classes.read(range.clone(), &mut Vec::new()))
+                .for_each(|(row, &class)| members[class as usize].push(row));
+        }
+        let plain = pieces(if members.is_empty() { range } else { 0..0 }, size)
+            .map(move |range| (Held::All(self), range, None));
+        let sorted = members.into_iter().enumerate().flat_map(move |(class, rows)| {
+            pieces(0..rows.len(), size).map(move |own| {
+                (Held::Some(Box::new(self.gathered(&rows[own.clone()], class))), 0..own.len(), Some(class))
+            })
+        });
+        plain.chain(sorted)
+    }
+
+    /// Rows of one class. Those of a row-major matrix are copied whole.
+    fn gathered(&self, rows: &[usize], class: usize) -> Self {
+        let d = self.columns.len();
+        let mut part = match self.matrix() {
+            None => self.take(rows, |_| 1.0),
+            Some(matrix) => {
+                let mut cells = Vec::with_capacity(rows.len() * d);
+                for (at, row) in rows.iter().enumerate() {
+                    let ahead = matrix[rows[(at + 24).min(rows.len() - 1)] * d..].as_ptr().addr();
+                    (0..d.min(64) + 7).step_by(8).for_each(|cell| prefetch(ahead + 8 * cell));
+                    cells.extend_from_slice(&matrix[row * d..][..d]);
+                }
+                let flat = Column::from(cells);
+                let columns = (0..d as isize)
+                    .map(|origin| Column { origin, stride: d as isize, len: rows.len(), ..flat.clone() })
+                    .collect();
+                Self::new(columns, self.weights.as_ref().map(|weights| weights.take(rows)), self.name.clone())
+                    .with_flat(Some(flat))
+            }
+        };
+        (part.classes, part.overall) =
+            (Some(Column { stride: 0, len: rows.len(), ..vec![class as f64].into() }), self.overall().into());
+        part
+    }
+
+    /// All the cells, if they are one contiguous row-major matrix of doubles.
+    fn matrix(&self) -> Option<&[f64]> {
+        self.flat
+            .as_ref()
+            .filter(|flat| flat.stride == 1)
+            .and_then(|flat| flat.buffer.borrow(flat.origin, flat.len))
     }
 
     /// The rows that are in memory.

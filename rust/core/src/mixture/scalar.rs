@@ -301,6 +301,9 @@ impl Group for Scalars {
         for (member, summary) in
             self.members.iter().zip(&mut stats.summaries).filter(|(member, _)| Self::has_free(&member.model))
         {
+            if !block.wants(member.component) {
+                continue;
+            }
             let mut shares = &block.logs[member.component];
             if block.has_nan[self.column] {
                 block.work.reshape(1, block.padded);

@@ -41,7 +41,7 @@ pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covar
     let information = |batch: &[&Direction]| {
         let points: Vec<Vec<f64>> = batch.iter().flat_map(beside).collect();
         let slopes = gradient(&points.iter().map(|point| geometry.linear(point)).collect::<Vec<_>>());
-        let line = |(moved, (points, slopes)): (&&Direction, (&[Vec<f64>], &[Option<Vec<f64>>]))| {
+        let line = |moved: &Direction, points: &[Vec<f64>], slopes: &[Option<Vec<f64>>]| {
             let (lead, [Some(ahead), Some(behind)]) = (moved.entries[0].0, slopes) else {
                 return vec![f64::NAN; free.len()];
             };
@@ -53,7 +53,11 @@ pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covar
                 .map(|along| change(along) / ((points[0][lead] - points[1][lead]) / moved.unit))
                 .collect()
         };
-        batch.iter().zip(points.chunks(2).zip(slopes.chunks(2))).map(line).collect::<Vec<Vec<f64>>>()
+        batch
+            .iter()
+            .zip(points.chunks(2).zip(slopes.chunks(2)))
+            .map(|(moved, (points, slopes))| line(moved, points, slopes))
+            .collect::<Vec<Vec<f64>>>()
     };
     // Chunks are read once for many directions, and only from the calling thread.
     let (batch, span) = if rows.beyond.is_some() {

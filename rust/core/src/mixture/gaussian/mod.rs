@@ -188,7 +188,7 @@ impl Gaussians {
         with_lanes!(V => {
             for (from, columns) in (0..).step_by(WAYS).zip(self.columns.chunks(WAYS)) {
                 let has_missing = columns.iter().any(|&column| block.has_nan[column]);
-                for ((member, mut out), &weight) in self.members.iter().zip(self.moments(stats)).zip(&weights) {
+                for ((member, mut out), &weight) in self.members.iter().zip(self.moments(stats)).zip(&weights).filter(|(_, weight)| **weight > 0.0) {
                     let (centre, shares, x) = (&centre[member.offset..], &block.logs[member.component], &block.cells);
                     match *columns {
                         [a, b, c, d] if !has_missing => kernels::diagonal_moments::<V, 4, false>([&x[a], &x[b], &x[c], &x[d]], from, centre, shares, weight, &mut out),
@@ -318,6 +318,9 @@ impl Group for Gaussians {
         }
         let (patterns, columns, d) = (Patterns::of(block, &self.columns), &self.columns, self.d());
         for ((member, own), out) in self.members.iter().zip(self.unpack(prepared)).zip(self.moments(stats)) {
+            if !block.wants(member.component) {
+                continue;
+            }
             let (shares, centre) = (&block.logs[member.component], &centre[member.offset..]);
             patterns.complete(
                 &mut block.cells,

@@ -1,0 +1,140 @@
+//! Why a regression is refused, or has no estimate.
+
+use super::basis::Collinear;
+use super::fit::Namer;
+use super::newton::MOST_ACTIVE;
+use super::objective::Objective;
+use super::{Data, Regression, Term};
+use crate::error::{Error, Result};
+use crate::family::{Kind, Theta};
+
+const REMEDY: &str = "Give the coefficients a prior, or pass regularize=True";
+
+pub fn check(regression: &Regression, data: &Data) -> Result<()> {
+    let refuse = |message: &str| Err(Error::Invalid(message.into()));
+    let Some(family) = &regression.family else { return Ok(()) };
+    let is_partly_seen = data.y.upper.is_some() || family.window.is_some();
+    let has =
+        |test: fn(Kind) -> bool| family.spec().position(test).is_some_and(|at| family.slots[at].is_free());
+    if (has(|kind| kind == Kind::Cusp) || has(Kind::is_support_end)) && is_partly_seen {
+        return refuse(
+            "a regression cannot estimate a Laplace location or an end of the support from censored or truncated rows",
+        );
+    }
+    if has(|kind| kind == Kind::Cusp) && regression.kind(0) != Kind::Cusp {
+        return refuse(
+            "beside a linear scale, Laplace's loc must be known or linear too; lk.Linear([]) is an intercept alone",
+        );
+    }
+    let location =
+        regression.find(|kind| kind == Kind::Cusp).map(|index| &regression.predictors[index].terms);
+    if location.is_some_and(|terms| {
+        terms.iter().any(|term| matches!(term, Term::Smooth(_))) || terms.len() > MOST_ACTIVE
+    }) {
+        return refuse(
+            "least absolute deviations takes up to 5,000 coefficients, with Normal or Laplace priors or none",
+        );
+    }
+    if regression
+        .scalars()
+        .iter()
+        .any(|&param| family.slots[param].prior().is_some_and(|prior| prior.kinks().next().is_some()))
+    {
+        return refuse("in a regression, only a coefficient may have a prior with a corner or a step");
+    }
+    Ok(())
+}
+
+/// Coefficients that can pass through every row let a free width shrink to zero, whatever their own priors
+/// say.
+pub fn check_bounded(objective: &Objective) -> Result<()> {
+    let (regression, Some(family)) = (objective.regression, &objective.regression.family) else {
+        return Ok(());
+    };
+    let width = objective
+        .scalars
+        .iter()
+        .find(|&&param| family.spec().params[param].kind.is_width() && family.slots[param].prior().is_none());
+    let terms = regression
+        .find(|kind| matches!(kind, Kind::Location | Kind::Cusp))
+        .map_or(&[][..], |index| &regression.predictors[index].terms);
+    let free = terms.iter().filter(|term| term.bounds()[0] < term.bounds()[1]).count();
+    match width {
+        Some(&width)
+            if free as f64 >= objective.data.count
+                && terms.iter().any(|term| !matches!(term, Term::Flat | Term::Known(_))) =>
+        {
+            let name = &family.spec().params[width].name;
+            Err(Error::NoEstimate(format!(
+                "the joint objective is unbounded: {free} coefficients can fit {} rows exactly, and {name} then falls to 0. Give {name} a value or a prior, or pass regularize=True",
+                objective.data.count
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn listed(names: &[String]) -> String {
+    match names {
+        [head @ .., _] if names.len() > 8 => format!("{} and {} more", head[..6].join(", "), names.len() - 6),
+        [head @ .., last] if !head.is_empty() => format!("{} and {last}", head.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+pub fn collinear(found: &Collinear, data: &Data, name: Namer) -> Error {
+    let names: Vec<String> = found.terms.iter().map(|&term| name(found.predictor, term)).collect();
+    let cause = match names.len() {
+        count if count as f64 > data.count => format!(
+            "{} rows cannot determine {count} coefficients: those of {} are collinear",
+            data.count,
+            listed(&names)
+        ),
+        1 => format!(
+            "{} is constant, and so collinear with the intercept or with nothing to estimate",
+            names[0]
+        ),
+        _ => format!("{} are exactly collinear", listed(&names)),
+    };
+    Error::NoEstimate(format!(
+        "the regression has no estimate: {cause}. Drop a column, give the coefficients a prior, or pass regularize=True"
+    ))
+}
+
+pub fn runaway(objective: &Objective, theta: &Theta, direction: &[f64], name: Namer) -> Error {
+    let (regression, count) = (objective.regression, objective.coefficients());
+    let scalars = objective.scalars.iter().zip(&direction[count..]);
+    let longest = scalars.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
+    let is_scalar = |(_, moved): &(&usize, &f64)| {
+        moved.abs() > 12.0 || moved.abs() > 0.5 * objective.length(theta, direction)
+    };
+    if let (Some((&param, &moved)), Some(family)) = (longest.filter(is_scalar), &regression.family) {
+        let (name, grows) =
+            (&family.spec().params[param].name, (moved > 0.0) == objective.chart(theta, param).rises());
+        return Error::NoEstimate(format!(
+            "the joint objective is unbounded, or has no maximum: it keeps rising as {name} {}. Give {name} a value or a prior, or pass regularize=True",
+            if grows { "grows" } else { "falls, which an exact fit of enough rows allows" }
+        ));
+    }
+    let (moves, mut sizes) = (objective.unwhitened(&direction[..count]), Vec::new());
+    for (index, basis, range) in objective.outputs() {
+        sizes.extend(basis.order.iter().zip(&moves[range]).map(|(&term, moved)| (moved.abs(), index, term)));
+    }
+    sizes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let is_column = |&&(size, index, term): &&(f64, usize, usize)| {
+        size > 1e-3 * sizes[0].0 && term < regression.predictors[index].features.len()
+    };
+    let mut names: Vec<String> = Vec::new();
+    for name in sizes.iter().filter(is_column).map(|&(_, index, term)| name(index, term)) {
+        names.extend((!names.contains(&name)).then_some(name));
+    }
+    let cause = if names.is_empty() {
+        "the intercept runs away, since the rows all have the same outcome or lie on the same side".into()
+    } else {
+        format!(
+            "there is separation: the likelihood keeps rising as the coefficients of {} grow without limit",
+            listed(&names)
+        )
+    };
+    Error::NoEstimate(format!("the regression has no estimate: {cause}. {REMEDY}"))
+}
