@@ -16,6 +16,7 @@ AREAS = (
     "logspace",
     "grids",
     "densities",
+    "methods",
     "fits",
     "gaussian_mixtures",
     "other_mixtures",

@@ -270,6 +270,7 @@ FAMILIES = [
         lambda shape, scale: (stats.weibull_min, shape, 0, scale),
         {"shape": positive(1.7), "scale": positive(3.0, 1)},
     ),
+    Family(lk.Rayleigh, lambda scale: (stats.rayleigh, 0, scale), {"scale": positive(3.0, 1)}),
     Family(
         lk.Pareto,
         lambda shape, scale: (stats.pareto, shape, 0, scale),

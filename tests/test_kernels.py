@@ -34,6 +34,7 @@ CASES = [
     ("InverseGamma", HALF_LINE, {"shape": SHAPE, "scale": POSITIVE}),
     ("LogNormal", HALF_LINE, {"mu": REAL, "sigma": POSITIVE}),
     ("Weibull", HALF_LINE, {"shape": POSITIVE, "scale": POSITIVE}),
+    ("Rayleigh", HALF_LINE, {"scale": POSITIVE}),
     ("Pareto", HALF_LINE, {"shape": SHAPE, "scale": POSITIVE}),
     ("GeneralizedPareto", HALF_LINE, {"scale": POSITIVE, "xi": XI}),
     ("Beta", (-0.1, 1.1), {"a": SHAPE, "b": SHAPE}),

@@ -183,6 +183,12 @@ def test_a_known_scale_finds_the_highest_of_several_modes(model, peer, seed, n):
     assert lk.fit(model, x).loglik >= highest - 1e-9
 
 
+@pytest.mark.parametrize("offset", [0, 1e3, 1e6, 1e9, 1e12])
+def test_cauchy_data_with_half_tied_have_no_estimate_at_any_offset(offset):
+    with pytest.raises(lk.NoEstimateError):
+        lk.fit(lk.Cauchy(), offset + np.array([0.1, 0.9, 0.6, 0.9]))
+
+
 def test_a_minimum_between_two_modes_is_not_returned():
     fit = lk.fit(lk.Cauchy(scale=1), [-5, 5])
     assert abs(fit.params["loc"]) == pytest.approx(24**0.5)

@@ -27,6 +27,7 @@ from .distributions.positive import (
     InverseGamma,
     LogNormal,
     Pareto,
+    Rayleigh,
     Weibull,
 )
 from .distributions.real import GEV, Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT, Uniform, VonMises
@@ -96,6 +97,7 @@ __all__ = [
     "Normal",
     "Pareto",
     "Poisson",
+    "Rayleigh",
     "StudentT",
     "Summary",
     "Truncated",

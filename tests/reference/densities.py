@@ -85,6 +85,10 @@ def log_normal(x, mu, sigma):
     return _within(x > 0, normal(np.log(x), mu, sigma) - np.log(x))
 
 
+def rayleigh(x, scale):
+    return weibull(x, 2.0, np.sqrt(2) * scale)
+
+
 def weibull(x, shape, scale):
     z = x / scale
     return _within(x >= 0, np.log(shape / scale) + xlogy(shape - 1, z) - z**shape)
@@ -172,6 +176,7 @@ FAMILIES = {
     "InverseGamma": inverse_gamma,
     "LogNormal": log_normal,
     "Weibull": weibull,
+    "Rayleigh": rayleigh,
     "Pareto": pareto,
     "GeneralizedPareto": generalized_pareto,
     "Beta": beta,

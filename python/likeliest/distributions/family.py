@@ -118,6 +118,11 @@ class Family(Scalar):
     def _log_probability(self, event: str, *x: Any) -> Array:
         return self._form.kernel.log_probability(event, [*self._compiled_theta, *x])
 
+    def _solved_quantile(self, q: Array, upper: bool, centre: Any, spread: Any) -> Array:
+        """``_quantile`` by Newton's method, from a typical value and the spread of its log, logit or
+        asinh."""
+        return self._form.kernel.quantiles(upper, [*self._compiled_theta, q, centre, spread])
+
     def _ends(self) -> tuple[Any, Any]:
         return self._form.ends
 

@@ -17,10 +17,6 @@ def _hazard(q: Array, upper: bool) -> Any:
     return -(np.log(q) if upper else np.log1p(-q))
 
 
-def _gamma_quantile(shape: Any, q: Array, upper: bool) -> Any:
-    return (special().gammainccinv if upper else special().gammaincinv)(shape, q)
-
-
 def _gamma_entropy(shape: Any) -> Any:
     return stirling_gap(shape) + special().psi(shape) + 0.5 * np.log(2 * np.pi * np.e / shape)
 
@@ -50,7 +46,7 @@ class Gamma(Family):
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         shape, scale = self._shape_and_scale()
-        return scale * _gamma_quantile(shape, q, upper)
+        return self._solved_quantile(q, upper, shape * scale, np.maximum(shape, 1) ** -0.5)
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return rng.gamma(*self._shape_and_scale(), self._draws(shape))
@@ -90,6 +86,9 @@ class Exponential(Gamma):
     def _quantile(self, q: Array, upper: bool) -> Any:
         return self._shape_and_scale()[1] * _hazard(q, upper)
 
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        return rng.exponential(self._shape_and_scale()[1], self._draws(shape))
+
 
 class InverseGamma(Family):
     """The reciprocal of a ``Gamma(shape, rate=scale)``: the conjugate prior of a variance.
@@ -103,7 +102,7 @@ class InverseGamma(Family):
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         shape, scale = self._values
-        return scale / _gamma_quantile(shape, q, not upper)
+        return self._solved_quantile(q, upper, scale / shape, np.maximum(shape, 1) ** -0.5)
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return self._values[1] / rng.standard_gamma(self._values[0], self._draws(shape))
@@ -176,31 +175,48 @@ class Weibull(Family):
     def __init__(self, *, shape: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"shape": shape, "scale": scale})
 
+    def _shape_and_scale(self) -> list[Any]:
+        return self._values
+
     def _quantile(self, q: Array, upper: bool) -> Any:
-        shape, scale = self._values
+        shape, scale = self._shape_and_scale()
         return scale * _hazard(q, upper) ** (1 / shape)
 
     @formula
     def mean(self) -> Floats:
-        shape, scale = self._values
+        shape, scale = self._shape_and_scale()
         return scale * special().gamma(1 + 1 / shape)
 
     @formula
     def var(self) -> Floats:
-        inverse = 1 / self._values[0]
+        inverse = 1 / self._shape_and_scale()[0]
         direct = special().gammaln(1 + 2 * inverse) - 2 * special().gammaln(1 + inverse)
         series = sum(special().zeta(k) / k * (2**k - 2) * (-inverse) ** k for k in range(2, 10))
         return self.mean() ** 2 * np.expm1(np.where(inverse < 0.005, series, direct))
 
     @formula
     def mode(self) -> Floats:
-        shape, scale = self._values
+        shape, scale = self._shape_and_scale()
         return scale * np.maximum(1 - 1 / shape, 0) ** (1 / shape)
 
     @formula
     def entropy(self) -> Floats:
-        shape, scale = self._values
+        shape, scale = self._shape_and_scale()
         return np.euler_gamma * (1 - 1 / shape) + np.log(scale / shape) + 1
+
+
+class Rayleigh(Weibull):
+    """The length of a pair of independent ``Normal(0, scale)`` values.
+
+    >>> round(lk.fit(lk.Rayleigh(), [2, 14]).params["scale"] ** 2, 9)
+    50.0
+    """
+
+    def __init__(self, scale: Slot = EMPTY) -> None:
+        self._fill({"scale": scale})
+
+    def _shape_and_scale(self) -> list[Any]:
+        return [np.float64(2), np.sqrt(2) * self._values[0]]
 
 
 class GeneralizedPareto(Family):
@@ -276,9 +292,8 @@ class Beta(Family):
         self._fill({"a": a, "b": b})
 
     def _quantile(self, q: Array, upper: bool) -> Any:
-        x = (special().betainccinv if upper else special().betaincinv)(*self._values, q)
-        # SciPy's inverse goes wrong in the far tails.
-        return x if np.isfinite(x).all() and (q > 1e-100).all() else super()._quantile(q, upper)
+        a, b = self._values
+        return self._solved_quantile(q, upper, a / (a + b), np.minimum(1 / a + 1 / b, 2) ** 0.5)
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         a, b = self._values

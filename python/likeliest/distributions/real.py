@@ -146,6 +146,9 @@ class Logistic(Symmetric):
     def _standard_quantile(self, q: Array) -> Any:
         return special().logit(q)
 
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        return rng.logistic(*self._placement(), self._draws(shape))
+
     @formula
     def var(self) -> Floats:
         return (np.pi * self._values[1]) ** 2 / 3
@@ -166,11 +169,8 @@ class StudentT(Symmetric):
         self._fill({"df": df, "loc": loc, "scale": scale})
 
     def _standard_quantile(self, q: Array) -> Any:
-        df, tail = self._values[0], np.minimum(q, 1 - q)
-        # Far out, P(T > t) = df^(df/2 − 1) t^(−df) / B(df/2, ½), which holds where SciPy's inverse overflows.
-        far = np.sqrt(df) * np.exp(-(np.log(tail * df) + special().betaln(df / 2, 0.5)) / df)
-        near = np.where(df > 1e15, special().ndtri(q), special().stdtrit(df, q))
-        return np.where(far > 1e9 * np.sqrt(df), np.copysign(far, q - 0.5), near)
+        standard = StudentT()._with_unchecked({"df": self._slots["df"], "loc": 0.0, "scale": 1.0})
+        return standard._solved_quantile(q, False, 0.0, 0.8) * (q != 0.5) + 0.0
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         df, loc, scale = self._values

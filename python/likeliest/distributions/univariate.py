@@ -132,17 +132,22 @@ class Univariate(Model):
     def _quantile(self, q: Array, upper: bool) -> Any:
         """``isf`` if ``upper``, and otherwise ``ppf``, for 0 < q < 1."""
         shape = np.broadcast_shapes(q.shape, self._shape)
-        # Each q is compared with the tail in which it is small. The slack lets a q that came from cdf(k) find
-        # k.
-        in_upper = (q > 0.5) != upper
-        slack = 4e-16 * q if self._is_discrete else 0.0
-        small = np.where(q > 0.5, 1 - q, q)
-        target = np.log(np.maximum(small + np.where(in_upper, slack, -slack), 0))
-        target += np.where(in_upper, -4e-15, 4e-15) * target * self._is_discrete
+        if self._is_discrete:
+            level = -q if upper else q
+            if not self._shape and (found := self._tabulated_quantile(level, upper)) is not None:
+                return found
 
-        def has_reached(x: Array) -> Array:
-            below = False if in_upper.all() else self._log_probability("at_most", x) >= target
-            return np.where(in_upper, in_upper.any() and self._log_probability("above", x) <= target, below)
+            def has_reached(x: Array) -> Any:
+                return self._level(x, upper) >= level
+        else:
+            # Each q is compared with the tail in which it is small.
+            in_upper, target = (q > 0.5) != upper, np.log(np.minimum(q, 1 - q))
+
+            def has_reached(x: Array) -> Any:
+                below = False if in_upper.all() else self._log_probability("at_most", x) >= target
+                return np.where(
+                    in_upper, in_upper.any() and self._log_probability("above", x) <= target, below
+                )
 
         # A member of an array that has no parameters would never be reached.
         is_blank: Any = False
@@ -152,6 +157,24 @@ class Univariate(Model):
         return np.where(
             is_blank, np.nan, self._first_reaching(lambda x: has_reached(x) | is_blank, low, high)
         )
+
+    def _level(self, x: Array, upper: bool) -> Array:
+        """−sf if ``upper`` and otherwise cdf, raised by its rounding so that a q that came from k finds k."""
+        below = np.exp(self._log_probability("at_most", x) * (1 - 4e-15))
+        above = np.exp(self._log_probability("above", x) * (1 + 4e-15))
+        if upper:
+            return np.where(above < 0.5, -above, below - 1) * (1 - 4e-16)
+        return np.where(below < 0.5, below, 1 - above) * (1 + 4e-16)
+
+    def _tabulated_quantile(self, level: Array, upper: bool) -> Any:
+        """Where each ``_level`` is first reached, unless the table would cost more than a search."""
+        low, length, top = float(self._ends()[0]), 64, level.max(initial=-1)
+        while abs(low) < 1e15 and length <= 64 + 16 * level.size:
+            table = np.maximum.accumulate(self._level(low + np.arange(length), upper))
+            if table[-1] >= top:
+                return low + table.searchsorted(level)
+            length *= 4
+        return None
 
     def _first_reaching(self, has_reached: Callable[[Array], Array], low: Array, high: Array) -> Array:
         if not (self._is_discrete and np.isfinite(low).all()):
@@ -164,7 +187,9 @@ class Univariate(Model):
         return first_true(has_reached, low - 1, np.minimum(low + reach, high), is_whole=True)
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        draws = self.ppf(rng.random(self._draws(shape)) + 2.0**-55)
+        shares = np.asarray(rng.random(self._draws(shape)))
+        with np.errstate(all="ignore"):
+            draws = np.asarray(self._quantile(np.maximum(shares, 2.0**-55, out=shares), False))[()]
         return draws.astype(np.int64) if self._is_discrete else draws
 
     def _draws(self, shape: tuple[int, ...]) -> tuple[int, ...]:

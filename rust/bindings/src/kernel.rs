@@ -5,10 +5,15 @@ use crate::call::{DataError, attached};
 use likeliest_core::data::{Buffer, Operand, Table, Walk};
 use likeliest_core::family::{self, Event, Glance, Kernel, Kind, Known, Param, Query, Spec, Starts, Support};
 use likeliest_core::objective::{Prior, PriorTerm, log_probabilities};
+use likeliest_core::solve::quantiles;
 use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::sync::Arc;
+
+/// A parameter's name, its ends, whether each end is allowed, and whether it can be estimated and whether it
+/// is an end of the support.
+type ParamFacts<'a> = (&'a str, [f64; 2], [bool; 2], [bool; 2]);
 
 #[pyclass(name = "Kernel", frozen)]
 pub struct PyKernel(pub Arc<dyn Kernel>);
@@ -105,9 +110,7 @@ impl PyKernel {
         }))
     }
 
-    /// Each parameter's name, ends, whether each end is allowed, and whether it can be estimated and whether
-    /// it is an end of the support.
-    fn params(&self) -> Vec<(&str, [f64; 2], [bool; 2], [bool; 2])> {
+    fn params(&self) -> Vec<ParamFacts<'_>> {
         let params = self.0.spec().params.iter();
         params
             .map(|param| {
@@ -133,27 +136,48 @@ impl PyKernel {
         event: &str,
         operands: Vec<Bound<'py, PyAny>>,
     ) -> PyResult<Output<'py>> {
-        let operands = operands.iter().map(Broadcast::of).collect::<PyResult<Vec<_>>>()?;
-        let tables = operands.iter().map(Broadcast::table).collect::<PyResult<Vec<_>>>()?;
-        let shape = Table::common_shape(&tables).ok_or_else(|| {
-            let shapes: Vec<Vec<usize>> =
-                tables.iter().map(|table| table.axes.iter().map(|axis| axis.0).collect()).collect();
-            DataError::new_err(format!(
-                "the parameters and x have shapes {shapes:?}, which do not broadcast together"
-            ))
-        })?;
-        let walks: Vec<Walk> = tables.iter().map(|table| table.broadcast(&shape)).collect();
-        let (params, x) = walks.split_at(self.0.spec().params.len());
         let event = match event {
             "at_most" => Event::AtMost,
             "above" => Event::Above,
             _ => Event::Equal,
         };
-        filled(py, &shape, |out| {
+        elementwise(py, &operands, |walks, out| {
+            let (params, x) = walks.split_at(self.0.spec().params.len());
             log_probabilities(&*self.0, event, &x[0], x.get(1), params, out);
-            Ok(())
         })
     }
+
+    /// `operands` are the parameters, the shares, and a typical x with the spread about it.
+    fn quantiles<'py>(
+        &self,
+        py: Python<'py>,
+        upper: bool,
+        operands: Vec<Bound<'py, PyAny>>,
+    ) -> PyResult<Output<'py>> {
+        elementwise(py, &operands, |walks, out| quantiles(&*self.0, walks, upper, out))
+    }
+}
+
+/// One value for each element of the operands, broadcast together.
+fn elementwise<'py>(
+    py: Python<'py>,
+    operands: &[Bound<'py, PyAny>],
+    write: impl Fn(&[Walk], &mut [f64]) + Sync,
+) -> PyResult<Output<'py>> {
+    let operands = operands.iter().map(Broadcast::of).collect::<PyResult<Vec<_>>>()?;
+    let tables = operands.iter().map(Broadcast::table).collect::<PyResult<Vec<_>>>()?;
+    let shape = Table::common_shape(&tables).ok_or_else(|| {
+        let shapes: Vec<Vec<usize>> =
+            tables.iter().map(|table| table.axes.iter().map(|axis| axis.0).collect()).collect();
+        DataError::new_err(format!(
+            "the parameters and x have shapes {shapes:?}, which do not broadcast together"
+        ))
+    })?;
+    let walks: Vec<Walk> = tables.iter().map(|table| table.broadcast(&shape)).collect();
+    filled(py, &shape, |out| {
+        write(&walks, out);
+        Ok(())
+    })
 }
 
 #[pyclass(name = "Prior", frozen)]

@@ -26,6 +26,7 @@ mod negative_binomial;
 mod normal;
 mod pareto;
 mod poisson;
+mod rayleigh;
 mod student_t;
 mod uniform;
 mod von_mises;
@@ -66,6 +67,7 @@ pub fn named(name: &str, variant: &str) -> Option<Arc<dyn Kernel>> {
         "Normal" => compile(normal::Normal { by_variance: variant == "var" }),
         "Pareto" => compile(pareto::Pareto),
         "Poisson" => compile(poisson::Poisson),
+        "Rayleigh" => compile(rayleigh::Rayleigh),
         "StudentT" => compile(student_t::StudentT),
         "Uniform" => compile(uniform::Uniform),
         "VonMises" => compile(von_mises::VonMises),

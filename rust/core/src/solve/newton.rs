@@ -128,6 +128,19 @@ impl Climb {
             .fold(0.0, f64::max)
     }
 
+    /// What the objective loses when a parameter moves to the next double. Gaps between doubles make false
+    /// peaks of about this height on a ridge.
+    fn graininess(&self) -> f64 {
+        let size = self.theta.len();
+        let loss = |i: usize| {
+            Some(
+                self.taylor.hessian[i * size + i].abs()
+                    * self.charts[i]?.distance(self.theta[i].next_up()).powi(2),
+            )
+        };
+        (0..size).filter_map(loss).filter(|loss| loss.is_finite()).fold(0.0, f64::max)
+    }
+
     fn predicted_gain(&self, u: &[f64], reach: f64) -> f64 {
         let moving = || (0..u.len()).filter(|&i| u[i] != 0.0);
         let bend = |i: usize| moving().map(|j| self.taylor.hessian[i * u.len() + j] * u[j]).sum::<f64>();
@@ -169,7 +182,8 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
             && (is_close || options.tol.is_some_and(|tol| gain < tol && length < 0.1))
         {
             // With less curvature, a standard error would be thousands of times the scale of any real change.
-            if curvature < (4.0 * noise).max(1e-7 * problem.likelihood.weight().min(1.0)) {
+            let unit = problem.likelihood.weight().min(1.0);
+            if curvature < (4.0 * noise).max(1e-7 * unit).max((64.0 * climb.graininess()).min(0.05 * unit)) {
                 break (Halt::Ridge, true);
             }
             if length < final_step && reach == 1.0 {
