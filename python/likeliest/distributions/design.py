@@ -1,42 +1,66 @@
 """The columns that a model's ``Linear`` slots read, in the form that the core takes."""
 
+import datetime
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs import frames
-from ..inputs.arrays import Array, as_numbers, as_vector, require, show, unwrap
+from ..inputs.arrays import Array, as_numbers, as_vector, is_missing, require, unwrap
 from ..inputs.labels import Labelled
-from ..inputs.table import Keys, Observations, Table
-from ..logspace import softmax
-from .categorical import Categorical
+from ..inputs.table import Keys, Table
+from .coefficients import FLAT, terms
 from .linear import Linear
-from .model import EMPTY, Model, Slot
-from .numerics import special
-from .priors import compile_prior
-from .real import Laplace, Normal
-from .stack import CategoricalStack, stacked
-
-_FLAT = ("flat", (), ())
+from .model import Model
 
 
 def read_column(table: Table, key: Hashable) -> Array | Labelled:
     """A predictor as numbers, with times in seconds, or else as labels."""
-    raw = table.raw(key)
+    raw, name = table.raw(key), table.label(key)
     if frames.is_foreign(raw):
-        values = frames.measurements(raw, table.label(key))
-        return table.labels(key) if values is None else values
-    raw = unwrap(raw, table.label(key))
+        if (values := frames.measurements(raw, name)) is not None:
+            return values
+        if str(getattr(raw, "dtype", "")).lower() != "object":
+            return table.labels(key)
+        raw = np.fromiter(frames.labels(raw, name), object)
+    raw = unwrap(raw, name)
     if raw.dtype.kind in "mM":
-        return np.asarray((raw - np.zeros((), raw.dtype)) / np.timedelta64(1, "s")).reshape(-1)
-    is_text = raw.dtype.kind in "US" or (
-        raw.dtype.kind == "O" and any(isinstance(cell, str) for cell in raw.flat)
-    )
-    return table.labels(key) if is_text else table.numbers(key)[0]
+        return as_vector(_seconds(raw), name)
+    if raw.dtype.kind != "O":
+        return table.labels(key) if raw.dtype.kind in "US" else table.numbers(key)[0]
+    if any(isinstance(cell, str) for cell in raw.flat):
+        return table.labels(key)
+    return as_vector(np.frompyfunc(_number, 1, 1)(raw), name)
+
+
+def _seconds(times: Any) -> Any:
+    if times.dtype.kind == "M":
+        return (times - np.datetime64(0, "D")) / np.timedelta64(1, "s")
+    # Months and years take their mean lengths.
+    is_calendar = np.datetime_data(times.dtype)[0] in ("Y", "M")
+    return (times.astype("m8[s]") if is_calendar else times) / np.timedelta64(1, "s")
+
+
+def _number(cell: Any) -> Any:
+    """A time in seconds, taken as UTC if it has no zone. Other cells are left as they are."""
+    if is_missing(cell):
+        return np.nan
+    if isinstance(cell, datetime.datetime):
+        return (cell if cell.tzinfo else cell.replace(tzinfo=datetime.UTC)).timestamp()
+    if isinstance(cell, datetime.date | np.datetime64):
+        return _seconds(np.datetime64(cell))
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return _seconds(np.timedelta64(cell))
+    return cell
+
+
+def _key_of(table: Table, key: Hashable) -> Hashable:
+    """A column's name, in place of its position."""
+    table.raw(key)
+    return table.keys[key] if table.has_names and isinstance(key, int) and key not in table.keys else key
 
 
 class Design:
@@ -60,12 +84,15 @@ class Design:
         named += tuple(slot.offset for slot in self.linears.values() if isinstance(slot.offset, str))
         others = tuple(key for key in table.keys if key not in named) if named else table.keys
         self.keys = {
-            name: others if slot.columns is None else slot.columns for name, slot in self.linears.items()
+            name: others if slot.columns is None else tuple(_key_of(table, key) for key in slot.columns)
+            for name, slot in self.linears.items()
         }
         self._offsets = {name: self._add_offset(slot.offset) for name, slot in self.linears.items()}
-        for name, slot in self.linears.items():
-            self._levels.update(slot.levels)
-            if slot.columns is not None or slot.levels or not self._is_plain:
+        for key, levels in (pair for slot in self.linears.values() for pair in slot.levels.items()):
+            if self._levels.setdefault(_key_of(table, key), levels) != levels:
+                raise DataError(f"two slots give {table.label(key)} different levels, but they must agree")
+        for name in self.linears:
+            if self._levels or not self._is_plain:
                 for key in self.keys[name]:
                     self._add_column(key)
         if self._is_plain and len(self.arrays[0]) != self.count:
@@ -88,7 +115,6 @@ class Design:
         )
 
     def _add_column(self, key: Hashable) -> None:
-        self.table.raw(key)
         if key in self._places or (self._is_plain and key not in self._levels):
             return
         column = self.table.labels(key) if key in self._levels else read_column(self.table, key)
@@ -128,7 +154,9 @@ class Design:
             differs = (head != y[:24, None]) & (head == head)
             keys = tuple(key for key in np.flatnonzero(~differs.any(axis=0)).tolist() if key in keys)
         for key in keys if len(y) > 1 else ():
-            if (own := self._labelled.get(key)) is not None and labels is not None:
+            if (own := self._labelled.get(key)) is not None:
+                if labels is None:
+                    continue
                 cells, values = own.codes(tuple(labels.values)), labels.codes(tuple(labels.values))
             else:
                 cells, values = (
@@ -140,6 +168,14 @@ class Design:
                     f"{self.table.label(key)} equals the response, so it cannot be a predictor; "
                     "name the response by its column, or give Linear the columns to use"
                 )
+
+    def check_levels_known(self) -> None:
+        """New rows cannot set the levels that coefficients refer to."""
+        if strangers := [key for key in self._labelled if key not in self._levels]:
+            raise DataError(
+                f"{self.table.label(strangers[0])} holds labels, but the model has no levels for it, "
+                "so it must hold numbers"
+            )
 
     def complete(self, weights: Array | None) -> None:
         """Find the levels of the columns of labels, and encode them."""
@@ -179,8 +215,8 @@ class Design:
                 [level for _, level in features],
             )
         slots = self.linears[name]._slots
-        coef = _terms(slots["coef"], len(columns), f"{name}.coef") if has_values else _FLAT
-        intercept = _terms(slots["intercept"], 1, f"{name}.intercept") if has_values else _FLAT
+        coef = terms(slots["coef"], len(columns), f"{name}.coef") if has_values else FLAT
+        intercept = terms(slots["intercept"], 1, f"{name}.intercept") if has_values else FLAT
         return param, columns, levels, coef, intercept, self._offsets[name]
 
     def filled(self) -> dict[str, Linear]:
@@ -193,108 +229,3 @@ class Design:
             return slot._twin(columns=None if is_whole else keys, levels=levels)
 
         return {name: fill(name, slot) for name, slot in self.linears.items()}
-
-
-def _each(value: Any, count: int, name: str) -> list[float]:
-    """One value, or one for each of ``count`` coefficients. For classes, it must be the same in each."""
-    if type(value) is float:
-        return [value]
-    values = np.asarray(value)
-    if values.ndim == 2 or (count == 1 and name.endswith("intercept")):
-        values = values.reshape(len(values) if values.ndim == 2 else 1, -1)
-        require(values == values[:, :1], values, name, "it must be the same for every class")
-        values = values[:, 0]
-    if values.shape not in ((), (1,), (count,)):
-        raise DataError(f"{name} has shape {np.shape(value)}, but there are {count} coefficients")
-    return list(map(float, values.ravel()))
-
-
-def _terms(slot: Slot, count: int, name: str) -> Any:
-    if slot is EMPTY or not count:
-        return _FLAT
-    if not isinstance(slot, Model):
-        return "known", _each(slot, count, name), ()
-    prior: Any = slot
-    if type(slot) in (Normal, Laplace):
-        centre, scale = slot._slots.values()
-        scale = scale**0.5 if prior._variant else scale
-        require(scale > 0, scale, f"the scale of the prior on {name}", "it must be above 0")
-        return type(slot).__name__.lower(), *(
-            _each(value, count, f"the prior on {name}") for value in (centre, scale)
-        )
-    members = [prior]
-    if prior._shape:
-        arrays = {
-            key: np.broadcast_to(_each(value, count, f"the prior on {name}"), count)
-            for key, value in prior.params.items()
-            if np.ndim(value) and key != "weights"
-        }
-        members = [
-            prior._with({key: value[index] for key, value in arrays.items()}) for index in range(count)
-        ]
-    if any(term.source._has_cusp for term in members[0]._prior_terms()):
-        raise DataError(f"the prior on {name} is {slot!r}, but it must be smooth, or a plain Laplace")
-    return [compile_prior(member, -np.inf, np.inf, name) for member in members]
-
-
-def _matched(linears: list[Linear], data: Any) -> Table:
-    """New rows under the names that the model knows. Without names on one side, columns match by position."""
-    table = Table(data, "data")
-    names = tuple(dict.fromkeys(key for slot in linears for key in slot.columns or ()))
-    if not table.has_names and not all(type(key) is int for key in names):
-        if len(names) != len(table.keys):
-            raise DataError(f"data has {len(table.keys)} unnamed columns, but the model reads {show(names)}")
-        return table.select(table.keys, under=names)
-    return table
-
-
-def given(model: Any, data: Any, known: Mapping[str, Any]) -> Any:
-    """The distribution of each row of ``data``."""
-    known = dict(known)
-    linears = {name: slot for name, slot in model._slots.items() if type(slot) is Linear}
-    if "offset" in known:
-        offset = known.pop("offset")
-        linears = {
-            name: slot if slot.offset is None else slot._twin(offset=offset) for name, slot in linears.items()
-        }
-    if strangers := [name for name in known if name not in model._slots or name in linears]:
-        raise DataError(f"{strangers[0]} is given, but it is not a known parameter of {model!r}")
-    model = model._with({**linears, **known})
-    table, params = _matched(list(linears.values()), data), model._known_params()
-    rows = Observations(0.0, None, None, "omit").with_data(table)
-    if not isinstance(model, Categorical):
-        model = model._by_row(rows.renamed("data"), table.count())
-    design = Design(model, table, rows.named, None)
-    design.complete(None)
-    classes = len(model._labels) if isinstance(model, Categorical) else 1
-    raw = []
-    for name in linears:
-        coef, width = params[f"{name}.coef"], design.width(name)
-        if np.ndim(coef) and len(coef) != width:
-            hint = (
-                "; one row is a matrix of shape (1, columns)"
-                if table.matrix is None and not table.has_names
-                else ""
-            )
-            raise DataError(f"data gives {width} predictors, but {name}.coef has {len(coef)}{hint}")
-        columns = np.broadcast_to(np.reshape(coef, (width, -1)) if np.ndim(coef) else coef, (width, classes))
-        raw.append(np.vstack([columns, np.broadcast_to(params[f"{name}.intercept"], (1, classes))]).T.ravel())
-    compiled = core.Regression(
-        None, classes, [design.predictor(name, 0, has_values=False) for name in linears]
-    )
-    eta = compiled.predict(design.arrays, design.count, np.concatenate(raw)) if raw else np.empty((0, 0))
-    if not np.isfinite(eta.sum()):
-        design.check_cells(design.gaps() == 0)
-    if isinstance(model, Categorical):
-        return CategoricalStack(
-            Categorical(labels=model.labels), {"probs": softmax(eta, axis=1)}, (design.count,)
-        )
-    values = {name: _linked(model._form.domains[name], own) for name, own in zip(linears, eta.T)}
-    return stacked(model._with(dict.fromkeys(linears, EMPTY)), values, (design.count,))
-
-
-def _linked(domain: Any, eta: Array) -> Array:
-    if np.isfinite(domain.high):
-        return np.asarray(special().expit(eta))
-    with np.errstate(over="ignore"):
-        return np.exp(eta) if np.isfinite(domain.low) else eta

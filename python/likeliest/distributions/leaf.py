@@ -39,7 +39,7 @@ class Leaf(Model):
         >>> lk.Poisson(lk.Linear(coef=[1], intercept=0)).given([[0], [1]]).mean().round(3)
         array([1.   , 2.718])
         """
-        from .design import given
+        from .prediction import given
 
         return given(self, data, known)
 

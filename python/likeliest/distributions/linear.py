@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..inputs.arrays import require, show
+from ..inputs.labels import plain
 from .model import EMPTY, Model, Node, Slot, check_priors, frozen
 from .univariate import Univariate
 
@@ -17,8 +18,7 @@ class Linear(Node):
 
     Args:
         columns: The predictors, by name or position. By default, every column of ``data`` that the call does
-            not
-            name for something else. A column of labels is dummy-coded.
+            not name for something else. A column of labels is dummy-coded.
         coef: Nothing, known values, or a prior whose parameters may hold one entry for each coefficient.
         intercept: The same for the intercept; ``0`` drops it.
         offset: A column's name or one value for each row, on the scale of the link.
@@ -52,7 +52,7 @@ class Linear(Node):
             _slots=slots,
             columns=None if columns is None else _checked_columns(columns),
             offset=offset,
-            levels={key: tuple(own) for key, own in levels.items()} if levels else {},
+            levels={} if levels is None else _checked_levels(levels),
         )
 
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -89,6 +89,16 @@ def _checked_columns(columns: Any) -> tuple[Hashable, ...]:
             f"columns is {show(columns)}, but it must hold distinct names or positions of columns of data"
         )
     return keys
+
+
+def _checked_levels(levels: Any) -> dict[Hashable, tuple[Hashable, ...]]:
+    try:
+        checked = {key: tuple(map(plain, own)) for key, own in levels.items()}
+        if all(len(set(own)) == len(own) for own in checked.values()):
+            return checked
+    except (AttributeError, TypeError):
+        pass
+    raise DataError(f"levels is {show(levels)}, but it must map each column to its distinct labels")
 
 
 def has_linear(model: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..distributions.categorical import Categorical
+from ..distributions.coefficients import packed
 from ..distributions.design import Design
 from ..distributions.linear import Linear
 from ..distributions.model import EMPTY, Model, Values, is_free
@@ -101,23 +102,9 @@ class BoundLinear:
         return {name: values[name] for name, slot in self.model._flat_slots().items() if is_free(slot)}
 
     def pack(self, values: Values) -> tuple[list[float], list[float]]:
-        slots, raw = {**self.model._flat_slots(), **values}, []
-        for name in self.names:
-            width, coef = self.design.width(name), slots[f"{name}.coef"]
-            try:
-                columns = np.broadcast_to(
-                    np.reshape(coef, (width, -1)) if np.ndim(coef) and width else coef if width else 0,
-                    (width, self.classes),
-                )
-                raw += (
-                    np.vstack([columns, np.broadcast_to(slots[f"{name}.intercept"], (1, self.classes))])
-                    .T.ravel()
-                    .tolist()
-                )
-            except ValueError:
-                raise DataError(
-                    f"{name}.coef has shape {np.shape(coef)}, but the model has {width} predictors"
-                ) from None
+        slots = {**self.model._flat_slots(), **values}
+        parts = [packed(slots, name, self.design.width(name), self.classes) for name in self.names]
+        raw = np.concatenate(parts).tolist()
         if self.family is None:
             return raw, []
         return raw, theta_of(self.family, {**dict.fromkeys(self.names, 1.0), **values})
@@ -237,8 +224,15 @@ class LinearFit(Fit):
     def _is_unchanged(self) -> bool:
         if self.loglik == math.inf:
             return True
-        loglik, _, noise = self._solution.evaluate(self._bound.data, *self._bound.pack(self._estimates))
-        return abs(loglik - self.loglik) <= 1e-9 * (abs(self.loglik) + self.n) + 1e3 * noise
+        data, (raw, theta) = self._bound.data, self._bound.pack(self._estimates)
+        loglik, _, noise = self._solution.evaluate(data, raw, theta)
+        excess = abs(loglik - self.loglik) - 1e-9 * (abs(self.loglik) + self.n) - 1e3 * noise
+        # Where columns lie far from zero, rounding the coefficients moves the log-likelihood by more.
+        nudged = (raw + ulps * np.abs(np.spacing(raw)) for ulps in (-8, 8))
+        return bool(excess <= 0) or any(
+            excess <= abs(self._solution.evaluate(data, near.tolist(), theta)[0] - loglik) < math.inf
+            for near in nudged
+        )
 
     def _is_held(self, place: int) -> bool:
         name, index = self._uncertainty.elements[place].targets[0]
@@ -252,6 +246,15 @@ class LinearFit(Fit):
         low, high = self._solution.profile(
             self._bound.data, list(self._elements)[place], self._uncertainty.stderr[place], drop
         )
+        return low, high
+
+    def _bootstrap(self, target: Any, level: float, count: int, rng: Any) -> tuple[Any, Any]:
+        is_held: Any = False
+        if isinstance(target, str):
+            is_one = target in self.names
+            is_held = self._is_held(self.names.index(target)) if is_one else self._held.get(target, False)
+        ends = (math.nan,) * 2 if np.all(is_held) else super()._bootstrap(target, level, count, rng)
+        low, high = (np.where(is_held, np.nan, end) if np.ndim(is_held) else end for end in ends)
         return low, high
 
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
