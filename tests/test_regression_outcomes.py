@@ -1,0 +1,209 @@
+"""A regression is right or says why not, and its intervals are what they claim to be."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+import likeliest as lk
+from regressions import (
+    assert_same,
+    binary,
+    classes,
+    counts,
+    estimates,
+    flat,
+    line,
+    logistic,
+    maximise,
+    noisy,
+    normal,
+    with_ones,
+)
+
+SOFTMAX = lk.Categorical(probs=lk.Linear())
+DROP = stats.chi2.ppf(0.95, 1) / 2
+
+
+@pytest.mark.parametrize("rows", [40, 30_000])
+@pytest.mark.parametrize("kind", ["complete", "quasi", "classes", "counts"])
+def test_separation_names_its_column(kind, rows):
+    x, y = {"classes": classes, "counts": counts}.get(kind, binary)(rows)
+    marker = (np.arange(rows) < 3) * 1.0
+    if kind == "complete":
+        marker, y = x[:, 2], x[:, 2] > 0.1
+    else:
+        y[:3] = 0
+    model = {"classes": SOFTMAX, "counts": lk.Poisson(lk.Linear())}.get(kind, logistic())
+    data = {"age": x[:, 0], "marker": marker}
+    with pytest.raises(lk.NoEstimateError, match=r"separation.*'marker'.*regularize") as caught:
+        lk.fit(model, y, data=data)
+    assert kind == "complete" or "age" not in str(caught.value)
+    fit = lk.fit(model, y, data=data, regularize=True)
+    assert fit.status == "converged"
+    assert np.isfinite([estimates(fit), flat(fit.stderr)]).all()
+
+
+@pytest.mark.parametrize("rows", [20, 20_000])
+def test_one_crossing_pair_is_not_separation(rows):
+    x = np.linspace(-1, 1, rows)
+    y = (x > 0) * 1.0
+    y[[rows // 2 - 1, rows // 2]] = 1, 0
+    slope, level = line(lk.fit(logistic(), y, data=x), "p")
+    assert_allclose((y - special.expit(slope * x + level)) @ with_ones(x * rows), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [logistic(), logistic(coef=lk.Normal(0, 1)), lk.Poisson(lk.Linear())])
+def test_one_outcome(model):
+    x, _ = binary()
+    with pytest.raises(lk.NoEstimateError, match="intercept"):
+        lk.fit(model, np.zeros(80), data=x)
+    assert lk.fit(model, np.zeros(80), data=x, regularize=True).predict(x).mean().max() < 0.1
+
+
+def test_all_rows_censored():
+    x, y = noisy()
+    with pytest.raises(lk.NoEstimateError):
+        lk.fit(lk.Weibull(scale=lk.Linear()), lk.Censored(np.exp(y), np.full(80, np.inf)), data=x)
+
+
+@pytest.mark.parametrize("model", [normal(), logistic(), lk.Laplace(lk.Linear()), SOFTMAX], ids=repr)
+@pytest.mark.parametrize("rows", [50, 20_000])
+def test_collinearity_names_its_columns(model, rows):
+    x, y = binary(rows)
+    data = {"a": x[:, 0], "other": x[:, 1], "b": x[:, 2], "total": 0.1 * x[:, 0] + 3 * x[:, 2]}
+    with pytest.raises(lk.NoEstimateError, match="collinear") as caught:
+        lk.fit(model, y, data=data)
+    assert [repr(name) in str(caught.value) for name in data] == [True, False, True, True]
+    assert np.isfinite(estimates(lk.fit(model, y, data=data, regularize=True))).all()
+
+
+def test_a_rare_column_is_not_constant():
+    x, y = noisy(20_000)
+    x[:, 2] = np.arange(20_000) == 12_345
+    assert_allclose(line(lk.fit(normal(), y, data=x), "mu"), np.linalg.lstsq(with_ones(x), y)[0])
+
+
+def test_too_few_rows():
+    x, y = noisy(4, 6)
+    with pytest.raises(lk.NoEstimateError, match="4 rows"):
+        lk.fit(normal(), y, data=x)
+
+
+def test_regularize_scales_to_each_column_and_ignores_a_constant_one():
+    x, y = binary()
+    x *= [1, 1e3, 1e-3]
+    fit = lk.fit(logistic(), y, data=x, regularize=True)
+    assert_same(fit, lk.fit(logistic(coef=lk.Normal(0, 2.5 / x.std(axis=0))), y, data=x))
+    wider = np.c_[x, np.full(80, 0.1)]
+    with pytest.raises(lk.NoEstimateError, match="column 3"):
+        lk.fit(logistic(), y, data=wider)
+    assert_allclose(
+        line(lk.fit(logistic(), y, data=wider, regularize=True), "p"), np.insert(line(fit, "p"), 3, 0)
+    )
+
+
+def test_an_exact_line():
+    with pytest.raises(lk.NoEstimateError, match="scale"):
+        lk.fit(lk.Laplace(lk.Linear()), [1, 3, 5, 7], data={"x": [0, 1, 2, 3]})
+    fit = lk.fit(normal(), [1, 3, 5, 7], data={"x": [0, 1, 2, 3]})
+    assert fit.status == "boundary"
+    assert_allclose(estimates(fit), [2, 1, 0], rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", [lk.Normal, lk.Laplace, lk.Logistic, lk.Gumbel])
+def test_a_collapsing_width_is_no_estimate(kind):
+    # The line can pass through the last row, whose width then falls faster than the others grow.
+    x, y = np.array([0, 0, 0, 0, 1.0]), [0.3, 1.1, 2.5, 0.8, 4.2]
+    with pytest.raises(lk.NoEstimateError):
+        lk.fit(kind(lk.Linear(), lk.Linear()), y, data=x)
+
+
+def test_a_tail_index_past_minus_one_is_no_estimate():
+    # The second group's rows pile up at their upper end.
+    q = (np.arange(20) + 0.5) / 20
+    y = np.r_[stats.genpareto.ppf(q, 0.2), stats.genpareto.ppf(q, -2)]
+    with pytest.raises(lk.NoEstimateError, match="xi"):
+        lk.fit(lk.GeneralizedPareto(xi=lk.Linear()), y, data={"group": np.arange(40) // 20})
+
+
+def test_a_limiting_family_is_an_edge():
+    y, x = [2, 3, 3, 3, 4, 3, 2, 4], np.arange(8.0)
+    fit, poisson = (
+        lk.fit(lk.NegativeBinomial(mean=lk.Linear()), y, data=x),
+        lk.fit(lk.Poisson(lk.Linear()), y, data=x),
+    )
+    assert (fit.status, fit.params["size"]) == ("boundary", np.inf)
+    assert_allclose(flat(fit.stderr), [*flat(poisson.stderr), np.nan], rtol=1e-6)
+    assert_allclose(fit.predict(x).logpdf(y).sum(), poisson.loglik)
+    fit = lk.fit(lk.StudentT(loc=lk.Linear()), y, data=x)
+    assert (fit.status, fit.params["df"]) == ("boundary", np.inf)
+    assert_allclose(line(fit, "loc"), np.polyfit(x, y, 1))
+
+
+@pytest.mark.parametrize(
+    ("model", "draw"), [(logistic(), binary), (SOFTMAX, classes), (lk.Gumbel(lk.Linear()), noisy)]
+)
+def test_start_max_iter_and_tol(model, draw):
+    x, y = draw()
+    fit, early = lk.fit(model, y, data=x), lk.fit(model, y, data=x, max_iter=1)
+    assert (early.status, early.n_iter) == ("stopped", 1)
+    assert early.loglik < fit.loglik
+    assert np.diff(fit.trace).min() > -1e-10
+    assert_allclose(fit.trace[-1], fit.logpost)
+    assert_allclose(estimates(lk.fit(model, y, data=x, start=early.dist, max_iter=0)), estimates(early))
+    assert_same(lk.fit(model, y, data=x, start=early.dist), fit)
+    assert_same(lk.fit(model, y, data=x, tol=0), fit)
+    rough = lk.fit(model, y, data=x, tol=0.5)
+    assert rough.n_iter < fit.n_iter
+    assert rough.loglik > fit.loglik - 1
+    with pytest.raises(lk.DataError, match="coef"):
+        lk.fit(model, y, data=x[:, :1], start=fit.dist)
+
+
+def test_a_distant_start():
+    x, y = binary()
+    assert_same(
+        lk.fit(logistic(), y, data=x, start=logistic(coef=50, intercept=-80)), lk.fit(logistic(), y, data=x)
+    )
+
+
+def test_least_squares_intervals_have_closed_forms():
+    x, y = noisy(30)
+    fit = lk.fit(normal(), y, data=x)
+    # The profile log-likelihood is −n/2 · ln(1 + z² / n), for z in standard errors.
+    for method, multiple in (("wald", np.sqrt(2 * DROP)), ("profile", np.sqrt(30 * np.expm1(DROP / 15)))):
+        reach = multiple * fit.stderr["mu.coef"]
+        assert_allclose(fit.interval("mu.coef", method=method), fit.params["mu.coef"] + [-reach, reach], 1e-6)
+        new = np.array([1, 2, 3, 1])
+        ends = fit.interval(lambda d: d.given([[1, 2, 3]]).mean()[0], method=method)
+        reach = multiple * np.sqrt(new @ fit.cov[:4, :4] @ new)
+        assert_allclose(ends, new @ line(fit, "mu") + [-reach, reach], atol=1e-4)
+    ratios = fit.params["sigma"] / np.array(fit.interval("sigma"))
+    assert_allclose(30 * ((ratios**2 - 1) / 2 - np.log(ratios)), DROP, rtol=1e-6)
+    assert_allclose(fit.to_frame()["low"][:3], fit.interval("mu.coef", method="wald")[0])
+    assert "mu.coef[2]" in fit.summary()
+
+
+def test_a_logistic_profile_falls_by_the_right_amount():
+    x, y = binary(40, 2)
+    fit = lk.fit(logistic(), y, data=x)
+    ends = fit.interval("p.coef[0]")
+    for end in ends:
+        _, most = maximise(
+            lambda t, end=end: special.log_expit((2 * y - 1) * (with_ones(x) @ [end, *t])).sum(), [0, 0]
+        )
+        assert_allclose(fit.loglik - most, DROP, rtol=1e-6)
+    # Two classes share the log-odds equally.
+    assert_allclose(
+        2 * np.array(lk.fit(SOFTMAX, y.astype(int), data=x).interval("probs.coef[0, 1]")), ends, 1e-4
+    )
+
+
+def test_a_bootstrap_agrees_with_resampled_least_squares():
+    x, y = noisy(60, 1)
+    fit, rng = lk.fit(normal(), y, data=x), np.random.default_rng(1)
+    slopes = [np.polyfit(x[rows, 0], y[rows], 1)[0] for rows in rng.integers(60, size=(1000, 60))]
+    ends = fit.interval("mu.coef[0]", 0.8, "bootstrap", n_resamples=1000)
+    assert_allclose(ends, np.quantile(slopes, [0.1, 0.9]), atol=0.03)
+    assert_array_equal(np.ravel(fit.interval("mu.coef", 0.8, "bootstrap", n_resamples=1000)), ends)
