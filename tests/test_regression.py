@@ -158,6 +158,13 @@ def test_least_absolute_deviations(seed):
     assert_allclose(fit.cov[:4, :4], np.linalg.inv(information), rtol=1e-8)
 
 
+def test_least_deviations_on_dummies_gives_each_groups_median():
+    y, group = np.random.default_rng(5).normal(size=30), np.repeat(list("abcde"), [4, 6, 5, 8, 7])
+    fit = lk.fit(lk.Laplace(lk.Linear()), y, data={"group": group})
+    medians = [np.median(y[group == name]) for name in "abcde"]
+    assert_allclose(fit.predict({"group": list("abcde")}).mean(), medians, atol=1e-10)
+
+
 def test_a_flat_stretch_gives_its_midpoint():
     assert_allclose(lk.fit(lk.Laplace(lk.Linear([])), [1, 2, 4, 9]).params["loc.intercept"], 3)
 

@@ -178,6 +178,11 @@ def measurements(value: Any, name: str) -> NDArray[Any] | None:
     series = _wrap(value, name)
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return numbers(series, name)
+    is_fine = getattr(series.dtype, "time_unit", None) == "ns"
     if series.dtype == nw.Duration:
-        return np.asarray(numbers(series.dt.total_microseconds(), name) / 1e6)
-    return numbers(series.dt.timestamp("us"), name) / 1e6 if series.dtype in (nw.Date, nw.Datetime) else None
+        ticks = series.dt.total_nanoseconds() if is_fine else series.dt.total_microseconds()
+    elif series.dtype in (nw.Date, nw.Datetime):
+        ticks = series.dt.timestamp("ns" if is_fine else "us")
+    else:
+        return None
+    return np.asarray(numbers(ticks, name) / (1e9 if is_fine else 1e6))

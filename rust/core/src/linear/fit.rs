@@ -4,7 +4,7 @@ use super::basis::condition;
 use super::design::Basis;
 use super::newton::{End, MOST_ACTIVE};
 use super::objective::{Objective, Point};
-use super::refusals::{check, check_bounded, collinear, runaway};
+use super::refusals::{check, check_bounded, collapse, collinear, runaway};
 use super::solver::Solver;
 use super::starts::{guesses, unit_of, with_weak_priors};
 use super::{Data, Regression, Solution};
@@ -45,11 +45,14 @@ pub fn fit<'a>(regression: &Regression<'a>, data: &Data, settings: &Settings) ->
     if !settings.regularize {
         return search(regression, data, sample, settings);
     }
-    let attempt = |holds_level| {
-        let weak = with_weak_priors(regression, data, sample.unwrap_or((regression, data)), holds_level);
+    let attempt = |holds_level, looseness| {
+        let weak =
+            with_weak_priors(regression, data, sample.unwrap_or((regression, data)), holds_level, looseness);
         fit(&weak, data, &Settings { regularize: false, ..*settings })
     };
-    attempt(false).or_else(|_| attempt(true))
+    [1.0, 0.1, 0.01]
+        .into_iter()
+        .fold(attempt(false, 1.0), |found, looseness| found.or_else(|_| attempt(true, looseness)))
 }
 
 fn search<'a>(
@@ -90,6 +93,7 @@ fn search<'a>(
     match &ascent.end {
         End::Maximum | End::Stopped => Ok(Solution::new(regression.clone(), &objective, ascent, raw)),
         End::Runaway(direction) => Err(runaway(&objective, &ascent.point.theta, direction, settings.name)),
+        End::Collapse(index) => Err(collapse(regression, *index)),
         End::Infeasible => Err(Error::NoEstimate(
             "no start makes every row possible; check that the model allows the data, or give start=".into(),
         )),

@@ -10,9 +10,12 @@ use super::step::inner;
 use super::{Regression, Term};
 use crate::data::Source;
 use crate::family::Kind;
-use crate::linalg::{apply, cholesky, solve};
+use crate::linalg::{apply, cholesky, eigen, solve};
 use crate::objective::Slot;
 use crate::simd::slices::add_scaled;
+
+/// Past this many coefficients a flat stretch is not worth an eigendecomposition.
+const MOST_CENTRED: usize = 200;
 
 /// The location's predictor on its own, which is the first, and the rows of its Laplace priors.
 struct Rows<'r> {
@@ -69,6 +72,62 @@ pub fn costs(objective: &Objective, point: &Point) -> Vec<f64> {
             data.weights.as_ref().map_or(1.0, |weights| weights.get(row)) * (bases[0].unit / scale(row))
         })
         .collect()
+}
+
+/// Where a stretch of coefficients is equally good, moves to its middle, as a median of an even count does.
+/// `gaps` are the residuals: zero on the rows that the fit passes through, and infinite on those that do not
+/// count.
+fn centre_on_face(rows: &Rows, mut gaps: Vec<f64>, gamma: &mut [f64]) {
+    let (size, touches) =
+        (rows.active.len(), gaps.iter().map(|&gap| f64::from(gap == 0.0)).collect::<Vec<_>>());
+    let mut gram = rows.transposed(&touches, &touches).1;
+    if size > MOST_CENTRED || cholesky(&mut gram.clone(), size, 1e-10) {
+        return;
+    }
+    (0..size).for_each(|i| (0..i).for_each(|j| gram[j * size + i] = gram[i * size + j]));
+    let (mut vectors, largest) = (gram.clone(), gram.iter().fold(0.0, |most, entry| entry.abs().max(most)));
+    eigen(&mut gram, size, &mut vectors);
+    let direction = |i: usize| {
+        let mut direction = vec![0.0; gamma.len()];
+        rows.active.iter().zip(&vectors[i * size..]).for_each(|(&line, &entry)| direction[line] = entry);
+        direction
+    };
+    let mut flats: Vec<Vec<f64>> =
+        (0..size).filter(|&i| gram[i * size + i] <= 1e-13 * largest).map(direction).collect();
+    let pace = |gaps: &[f64], change: &[f64], row: usize| {
+        if gaps[row] == 0.0 { 0.0 } else { change[row] / gaps[row] }
+    };
+    // Each direction is made to leave the others' nearest rows alone. With a dummy for each group, it then
+    // moves one group.
+    for k in 0..flats.len() {
+        let (own, change) = (flats[k].clone(), rows.times(&flats[k]));
+        let Some(nearest) = (0..gaps.len())
+            .max_by(|&a, &b| pace(&gaps, &change, a).abs().total_cmp(&pace(&gaps, &change, b).abs()))
+        else {
+            return;
+        };
+        let mut unit = vec![0.0; gaps.len()];
+        unit[nearest] = 1.0 / change[nearest];
+        let row = rows.transposed(&unit, &[]).0;
+        for (_, other) in flats.iter_mut().enumerate().filter(|&(j, _)| j != k) {
+            let share = inner(&row, other);
+            add_scaled(other, -share, &own);
+        }
+    }
+    for direction in flats {
+        let change = rows.times(&direction);
+        let (back, ahead) = (0..gaps.len())
+            .map(|row| pace(&gaps, &change, row))
+            .fold((0.0, 0.0), |(low, high), pace| (pace.min(low), pace.max(high)));
+        let reach = 0.5 / back + 0.5 / ahead;
+        if reach.is_finite() {
+            add_scaled(gamma, reach, &direction);
+            gaps.iter_mut()
+                .zip(change)
+                .filter(|pair| *pair.0 != 0.0)
+                .for_each(|(gap, change)| *gap -= reach * change);
+        }
+    }
 }
 
 /// Moves the location's coefficients to their optimum, given the scale. Returns whether that was reached.
@@ -180,6 +239,20 @@ pub fn minimise(objective: &Objective, point: &mut Point) -> bool {
                     .for_each(|i| (upper[i], lower[i]) = (target + du[i] * da[i], target - dv[i] * da[i]));
             }
         }
+    }
+    if has_converged && stiffness.iter().all(|&entry| entry == 0.0) {
+        let gaps: Vec<f64> = (0..len)
+            .map(|i| {
+                if costs[i] == 0.0 {
+                    f64::INFINITY
+                } else if r[i].abs() < 1e-9 * spread {
+                    0.0
+                } else {
+                    r[i]
+                }
+            })
+            .collect();
+        centre_on_face(&rows, gaps, &mut gamma);
     }
     // A dual strictly inside its range marks a coefficient that its prior holds at the centre.
     for (row, &(line, centre)) in (data.len()..).zip(&rows.priors) {

@@ -18,6 +18,8 @@ pub enum End {
     Stopped,
     /// The objective keeps rising along this step.
     Runaway(Vec<f64>),
+    /// This predictor takes its parameter to where the likelihood is unbounded, on some rows.
+    Collapse(usize),
     Stalled,
     Infeasible,
 }
@@ -342,7 +344,11 @@ pub fn climb(objective: &Objective, curvature: Curvature, mut point: Point, opti
     };
     let is_far = travelled.iter().skip(objective.coefficients()).any(|u| u.abs() > 12.0)
         || objective.length(&point.theta, &travelled) > 1e3;
-    let end = if end == End::Stalled && is_far { End::Runaway(travelled) } else { end };
+    let end = if end == End::Stalled && is_far && climber.is_unchecked(&travelled) {
+        End::Runaway(travelled)
+    } else {
+        end
+    };
     Ascent {
         point,
         value: local.value,

@@ -138,3 +138,13 @@ pub fn runaway(objective: &Objective, theta: &Theta, direction: &[f64], name: Na
     };
     Error::NoEstimate(format!("the regression has no estimate: {cause}. {REMEDY}"))
 }
+
+pub fn collapse(regression: &Regression, index: usize) -> Error {
+    let param =
+        regression.family.as_ref().map(|family| &family.spec().params[regression.predictors[index].param]);
+    let fate = if regression.kind(index) == Kind::TailIndex { "reaches -1" } else { "collapses to a spike" };
+    Error::NoEstimate(format!(
+        "the regression has no estimate: {} {fate} on some rows, where the likelihood is unbounded. {REMEDY}",
+        param.map_or("", |param| &param.name)
+    ))
+}

@@ -3,6 +3,7 @@
 use super::fit::{Settings, fit};
 use super::newton::{Ascent, Curvature, End, MOST_DENSE, climb};
 use super::objective::{Objective, Point};
+use super::pass::combined;
 use super::squares::Squares;
 use super::starts::Guess;
 use super::{Data, Term, dual, lad};
@@ -29,7 +30,7 @@ impl Solver<'_> {
     pub fn best_of(&self, guesses: &[Guess], rows: &Data) -> Found {
         let rank = |found: &Found| match found.0.end {
             End::Maximum | End::Stopped => 3,
-            End::Runaway(_) => 2,
+            End::Runaway(_) | End::Collapse(_) => 2,
             End::Stalled => 1,
             End::Infeasible => 0,
         };
@@ -158,8 +159,48 @@ impl Solver<'_> {
                     .collect(),
             );
         }
+        if let Some(index) = self.collapsed(&ascent) {
+            ascent.end = End::Collapse(index);
+        }
+        rest_on_corners(objective, &mut ascent.point.gamma);
         let raw = objective.raw(&ascent.point.gamma);
         (ascent, raw)
+    }
+
+    /// A predictor that puts a spike on some rows, or takes a tail index to −1. A spike ends in a stall, or
+    /// in a false maximum where it is as narrow as rounding.
+    fn collapsed(&self, ascent: &Ascent) -> Option<usize> {
+        let Objective { regression, data, bases, .. } = self.objective;
+        let is_located =
+            regression.find(|kind| matches!(kind, Kind::Location | Kind::Cusp | Kind::Angle)).is_some();
+        let may_collapse = |kind: Kind| {
+            kind.is_width() && is_located
+                || matches!(kind, Kind::Shape | Kind::Concentration | Kind::TailIndex)
+        };
+
+        (data.remote.is_none()
+            && !matches!(ascent.end, End::Stopped | End::Infeasible)
+            && regression.find(may_collapse).is_some())
+        .then_some(())?;
+        let mut etas = vec![0.0; data.len() * bases.len()];
+        combined(regression, data, bases, &ascent.point.gamma, true, &mut etas);
+        let reach = data.extent.max.abs().max(data.extent.min.abs());
+        (0..bases.len()).filter(|&index| may_collapse(regression.kind(index))).find(|&index| {
+            let counts = |&row: &usize| data.weights.as_ref().is_none_or(|weights| weights.get(row) > 0.0);
+            let own = (0..data.len()).filter(counts).map(|row| etas[row * bases.len() + index]);
+            let (low, high) = own
+                .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), eta| (eta.min(low), eta.max(high)));
+            let finest = reach.ln() - if high - low > 10.0 { 32.0 } else { 36.0 };
+            match regression.kind(index) {
+                Kind::TailIndex => low < -0.999,
+                _ if ascent.end == End::Stalled && high - low > 10.0 => true,
+                Kind::Shape | Kind::Concentration => {
+                    ascent.end == End::Maximum && high > 25.0 && high - low > 10.0
+                }
+                Kind::Variance => reach.is_finite() && 0.5 * low < finest,
+                _ => reach.is_finite() && low < finest,
+            }
+        })
     }
 
     /// Solves from the Gram matrix, and refines while that leaves digits in doubt.
@@ -306,5 +347,20 @@ impl Solver<'_> {
         }
         let value = self.objective.evaluate(&best.point, Vec::new()).value;
         Ascent { value, trace: vec![value], local: None, ..best }
+    }
+}
+
+/// Adding one number to a term in every class changes no probability, and with an even number of classes an
+/// L1 penalty is flat between the middle two. This picks the end of that stretch at which one more
+/// coefficient is at its centre.
+fn rest_on_corners(objective: &Objective, gamma: &mut [f64]) {
+    let (classes, count) = (objective.regression.classes, objective.starts[1]);
+    for (line, entry) in objective.entries().take(count).enumerate().filter(|_| classes % 2 == 0) {
+        let Some((centre, _)) = entry.limits().corner else { continue };
+        let mut own: Vec<f64> = gamma[line..].iter().step_by(count).copied().collect();
+        if !own.contains(&centre) {
+            let middle = *own.select_nth_unstable_by(classes / 2 - 1, f64::total_cmp).1;
+            gamma[line..].iter_mut().step_by(count).for_each(|b| *b = centre + (*b - middle));
+        }
     }
 }

@@ -184,12 +184,14 @@ impl Guess {
 
 /// The regression with a weak prior on each scalar and coefficient that has none: about 2.5 for each standard
 /// deviation of its column under a log or logit link, and ten times the rows' spread under the identity. With
-/// `holds_level`, intercepts get one too, at the columns' means. `sample` has no idle rows.
+/// `holds_level`, intercepts get one too, at the columns' means. `looseness` scales them all. `sample` has no
+/// idle rows.
 pub fn with_weak_priors<'a>(
     regression: &Regression<'a>,
     data: &Data,
     sample: (&Regression, &Data),
     holds_level: bool,
+    looseness: f64,
 ) -> Regression<'a> {
     let (mut weak, (part, rows)) = (regression.clone(), sample);
     let theta = part
@@ -207,15 +209,16 @@ pub fn with_weak_priors<'a>(
     for (index, (predictor, basis)) in weak.predictors.iter_mut().zip(&bases).enumerate() {
         let (sums, link) =
             (ask(regression, data, &bases, &[], Task::Moments(index)), Link::of(regression.kind(index)));
-        let reach = match (&regression.family, link) {
-            (Some(family), Link::Identity) if regression.kind(index) == Kind::TailIndex => {
-                family.spec().unit(&theta, predictor.param)
-            }
-            (Some(family), Link::Identity) => {
-                10.0 * spread(family, is_logged(regression, family), data, rows)
-            }
-            _ => 2.5,
-        };
+        let reach = looseness
+            * match (&regression.family, link) {
+                (Some(family), Link::Identity) if regression.kind(index) == Kind::TailIndex => {
+                    family.spec().unit(&theta, predictor.param)
+                }
+                (Some(family), Link::Identity) => {
+                    10.0 * spread(family, is_logged(regression, family), data, rows)
+                }
+                _ => 2.5,
+            };
         let (intercept, mut means) = (predictor.features.len(), vec![0.0; predictor.features.len()]);
         for (line, &term) in basis.order.iter().enumerate().skip(1) {
             let mean = sums.gradient[line] / data.weight;

@@ -57,17 +57,20 @@ impl Limits {
 pub fn constrained(information: &[f64], gradient: &[f64], limits: &[Limits]) -> Vec<f64> {
     let size = gradient.len();
     let (mut step, mut slopes, mut is_exact) = (vec![0.0; size], gradient.to_vec(), false);
-    for _ in 0..200 + 4 * size {
+    for round in 0..200 + 8 * size {
         parallel::poll();
         let mut has_left_face = false;
         for _sweep in 0..if is_exact { 1 } else { 3 + size / 8 } {
             for (i, row) in information.chunks_exact(size).enumerate() {
                 let best = limits[i].best(step[i] + slopes[i] / row[i], row[i]);
                 let was_held = limits[i].stops().any(|stop| stop == step[i]);
-                // Leaving a corner must gain more than rounding.
+                // Leaving a corner must gain more than rounding. After the first guesses it also waits for
+                // the face to be solved, or a singular face would never shed its extra coordinates.
                 if best != step[i]
                     && (!was_held
-                        || (best - step[i]).abs() * row[i] > 1e-12 * (slopes[i].abs() + gradient[i].abs()))
+                        || (is_exact || round < 3)
+                            && (best - step[i]).abs() * row[i]
+                                > 1e-12 * (slopes[i].abs() + gradient[i].abs()))
                 {
                     add_scaled(&mut slopes, step[i] - best, row);
                     (step[i], has_left_face) = (best, has_left_face || was_held);
