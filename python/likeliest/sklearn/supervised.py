@@ -1,5 +1,6 @@
 """Regression and classification."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..distributions.independent import Independent
 from ..distributions.linear import Linear
 from ..distributions.model import EMPTY, Model, is_linear
 from ..distributions.real import Normal
+from ..engines.grouped import slots_by_row
 from ..errors import DataError
 from ..fitting import fit
 from ..inputs.arrays import Array
@@ -25,15 +27,17 @@ def _weights(sample_weight: Any, X: Any) -> Array | None:
     return None if sample_weight is None else _check_sample_weight(sample_weight, X, ensure_non_negative=True)
 
 
-def _with_columns(model: Model, count: int, prior: Model | None) -> Any:
-    """Every column is asked for by position, so one that equals the target is no mistake."""
+def _with_columns(model: Model, keys: Iterable[Hashable], prior: Model | None) -> Any:
+    """Every column is asked for, so one that equals the target is no mistake."""
     linears = {name: slot for name, slot in getattr(model, "_slots", {}).items() if is_linear(slot)}
     if not linears:
         raise DataError(
             f"model is {model!r}, but it must have a Linear slot, as lk.Poisson(rate=lk.Linear()) has"
         )
+    known = [*slots_by_row(model).values(), *(slot.offset for slot in linears.values())]
+    others = tuple(key for key in keys if key not in [each for each in known if isinstance(each, str)])
     linears = {
-        name: slot._twin(columns=tuple(range(count)) if slot.columns is None else slot.columns)
+        name: slot._twin(columns=others if slot.columns is None else slot.columns)
         for name, slot in linears.items()
     }
     return model._with({**linears, **({} if prior is None else {f"{name}.coef": prior for name in linears})})
@@ -58,17 +62,22 @@ class MAPRegressor(RegressorMixin, BaseEstimator):
     def __init__(self, model: Model | None = None, *, prior: Model | None = None) -> None:
         self.model, self.prior = model, prior
 
+    def _named(self, X: Array) -> Any:
+        """The columns under a frame's names, which the model's slots may use."""
+        return dict(zip(self.feature_names_in_, X.T)) if hasattr(self, "feature_names_in_") else X
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True)
-        model = _with_columns(Normal(Linear()) if self.model is None else self.model, X.shape[1], self.prior)
-        self.fit_ = weakly_if_needed(fit, model, y, data=X, weights=_weights(sample_weight, X))
+        keys = getattr(self, "feature_names_in_", range(X.shape[1]))
+        model = _with_columns(Normal(Linear()) if self.model is None else self.model, keys, self.prior)
+        self.fit_ = weakly_if_needed(fit, model, y, data=self._named(X), weights=_weights(sample_weight, X))
         name, params = next(name for name, slot in model._slots.items() if is_linear(slot)), self.fit_.params
         self.coef_, self.intercept_ = params[f"{name}.coef"], params[f"{name}.intercept"]
         return self
 
     def predict(self, X: Any) -> Array:
         rows = new_rows(self, X)
-        dist = self.fit_.predict(rows)
+        dist = self.fit_.predict(self._named(rows))
         means = dist.mean()
         return np.asarray(means if np.isfinite(means).all() else dist.ppf(0.5))
 
@@ -128,8 +137,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         model: The model of each class; by default Gaussian naive Bayes. Any other gets ``X`` as it is, so it
-            may
-            name a frame's columns and take labels.
+            may name a frame's columns and take labels.
         class_prior, tied: As in ``lk.fit_classifier``.
 
     >>> from likeliest.sklearn import BayesClassifier
