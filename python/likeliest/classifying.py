@@ -7,9 +7,8 @@ import numpy as np
 
 from .distributions.model import Model
 from .distributions.scalar import Scalar
-from .engines import classes, streams
+from .engines import class_columns, classes, streams
 from .engines.binding import Bound
-from .engines.grouped import mapped
 from .engines.options import Options
 from .errors import DataError, NoRowsError
 from .fitting import fit_rows, fit_stream, fittable
@@ -61,9 +60,12 @@ def fit_classifier(
     ties = (tied,) if isinstance(tied, str) else tuple(tied)
     if ties and start is not None:
         raise DataError("start= is for one class's model, so it cannot go with tied=")
-    model = mapped(model if isinstance(model, Scalar) else fittable(model), classes.check_reusable)
+    if y is None:
+        raise DataError("y is None, but it must hold each row's label")
+    model = classes.reusable(model if isinstance(model, Scalar) else fittable(model))
     if isinstance(y, str) and data is None and (isinstance(x, Mapping) or frames.is_foreign(x)):
-        data, x = x, [key for key in Table(x, "x").keys if key != y]
+        named = (y, weights) if isinstance(weights, str) else (y,)
+        data, x = x, [key for key in Table(x, "x").keys if key not in named]
     stream = Stream.of(x, data, weights, nan_policy, y)
     if stream is None:
         whole = Observations(x, data, weights, nan_policy, y)
@@ -74,10 +76,11 @@ def fit_classifier(
     rows, codes, labels = classes.encoded(whole, None, table.count())
     if not labels:
         raise NoRowsError("y has no label with a weight above 0, but a classifier needs one")
-    model = classes.smoothed(mapped(adapted, classes.with_open_total), table.keys)
+    model, joint = classes.planned(adapted, table.keys, len(labels), ties, bool(regularize))
 
-    if classes.is_joint(model, table.keys, ties) and start is None:
-        joint = classes.joint_model(model, len(labels), ties)
+    if joint is not None and start is None:
+        if rows.omit_missing and not regularize:
+            class_columns.check_present(model, table, ties, labels, rows, stream)
         if stream is not None:
             rows = streams.attached(stream, streams.ClassesJob(joint, labels, names), rows)
         dists = classes.fit_jointly(joint, rows, codes, options)
@@ -93,9 +96,11 @@ def fit_classifier(
             )
 
         dists = classes.fit_apart(labels, fit_class)
+        if regularize:
+            dists = class_columns.levelled(dists, table.keys, labels, rows, stream)
     counts = (
         classes.class_counts(rows, codes, len(labels))
         if stream is None
         else np.array([stream.class_weights[label] for label in labels])
     )
-    return Classifier(labels, classes.class_probabilities(class_prior, labels, counts), dists)
+    return Classifier._unchecked(labels, classes.class_probabilities(class_prior, labels, counts), dists)

@@ -1,6 +1,7 @@
 """Bayes' rule over one distribution for each class."""
 
 import functools
+import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -13,8 +14,12 @@ from ..distributions.mixture import Mixture
 from ..distributions.model import Model, frozen
 from ..errors import DataError
 from ..inputs.arrays import Array, as_numbers, require
+from ..inputs.grouping import objects
 from ..logspace import log_softmax, logsumexp, softmax
 from ..storage import Saveable
+from .text import Report, Reported, entries, number, shortened
+
+_MOST_SHOWN_CLASSES, _MOST_SHOWN_NUMBERS = 8, 40
 
 
 def _log_density(dist: Any, x: Any) -> Array:
@@ -42,7 +47,7 @@ def _joined(dists: Sequence[Any], weights: Array) -> Any:
     return mixture._remembering(names) if names else mixture
 
 
-class Classifier(Saveable):
+class Classifier(Reported, Saveable):
     """What ``lk.fit_classifier`` returns. Predictions use the cells of a row that are there, and count a
     label that was never seen as missing.
 
@@ -58,13 +63,23 @@ class Classifier(Saveable):
         if len(self.dists) != len(labels) or not all(dist.params is not None for dist in self.dists):
             raise DataError(f"there are {len(labels)} classes, but {len(self.dists)} distributions")
 
+    @classmethod
+    def _unchecked(cls, labels: tuple[Hashable, ...], probs: Array, dists: Sequence[Model]) -> "Classifier":
+        """For what a fit found. The checks would take a fifth of a small fit's time."""
+        classifier, probs.flags.writeable = object.__new__(cls), False
+        classifier._prior = Categorical()._twin(labels=labels, _slots={"probs": probs})
+        classifier.dists = tuple(dists)
+        return classifier
+
     def _saved(self) -> tuple[str, tuple[Any, ...]]:
         return "Classifier", (list(self._prior._labels), self.class_prior, list(self.dists))
 
     @functools.cached_property
     def classes(self) -> Array:
         """The sorted labels."""
-        classes = self._prior._as_array()
+        classes, labels = self._prior._as_array(), list(self._prior._labels)
+        # NumPy's own types would round a huge integer.
+        classes = classes if classes.tolist() == labels else objects(labels)
         classes.flags.writeable = False
         return classes
 
@@ -127,5 +142,19 @@ class Classifier(Saveable):
         """The log of the evidence P(x), which is low for a row unlike any class."""
         return logsumexp(self._joint(x), axis=-1)
 
-    def __repr__(self) -> str:
-        return f"<Classifier of {len(self.dists)} classes: {self._prior!r}>"
+    def _report(self) -> Report:
+        """One column for each of the first classes, and one row for each of the first parameters."""
+        params = [dist.params for dist in self.dists[:_MOST_SHOWN_CLASSES]]
+        numbers = list(itertools.islice(entries(params[0]), _MOST_SHOWN_NUMBERS + 1))
+        rows = [["P(y)", *map(number, self.class_prior[: len(params)])]] + [
+            [shortened(label, 40), *(number(np.asarray(own[name])[index]) for own in params)]
+            for name, index, label in numbers[:_MOST_SHOWN_NUMBERS]
+        ]
+        left_out = [f"{len(self.dists) - len(params):,} more classes"] * (len(self.dists) > len(params))
+        left_out += ["more parameters"] * (len(numbers) > _MOST_SHOWN_NUMBERS)
+        return Report(
+            [f"Classifier of {len(self.dists):,} classes, each {type(self.dists[0]).__name__}"],
+            ["", *(shortened(label, 20) for label in self._prior._labels[: len(params)])],
+            rows,
+            [f"dists has {' and '.join(left_out)}"] if left_out else [],
+        )
