@@ -209,3 +209,130 @@ def test_the_fits_must_be_of_the_same_data():
     for x, weights in [(X + 1e-9, None), (X[1:], None), (X, EXPOSURE), (LIFETIMES, None)]:
         with pytest.raises(lk.DataError, match="different data"):
             lk.likelihood_ratio_test(null, lk.fit(lk.Gamma(), x, weights=weights))
+
+
+FRAME = pd.DataFrame(
+    {
+        "a": RNG.normal(size=80),
+        "b": RNG.normal(size=80),
+        "g": np.array(list("uvw"))[np.arange(80) % 3],
+        "days": EXPOSURE,
+    }
+)
+Y, LABELS = 1 + 0.5 * FRAME["a"].to_numpy() + RNG.normal(size=80), RNG.choice(list("xyz"), 80)
+A, AB, LOG = lk.Linear(["a"]), lk.Linear(["a", "b"]), np.log(EXPOSURE)
+
+
+def squares(columns, rows=slice(None)):
+    """The residuals of all rows from least squares on some."""
+    design = np.c_[np.ones(80), FRAME[columns]]
+    return (Y - design @ np.linalg.lstsq(design[rows], Y[rows])[0]) ** 2
+
+
+def test_regressions_are_ranked():
+    models = {"": lk.Normal(), "a": lk.Normal(A), "ab": lk.Normal(AB)}
+    for criterion, price in (("aic", 2), ("bic", np.log(80))):
+        for name, score in lk.compare(models, Y, criterion, data=FRAME).scores.items():
+            deviance = 80 * (np.log(2 * np.pi * squares(list(name)).mean()) + 1)
+            assert score == pytest.approx(deviance + price * (len(name) + 2))
+    left_out = [(squares(["a"], np.arange(80) != row), row) for row in range(80)]
+    logs = [stats.norm.logpdf(own[row] ** 0.5, 0, np.delete(own, row).mean() ** 0.5) for own, row in left_out]
+    table = lk.compare([lk.Normal(A)], Y, "cv", data=FRAME, folds=80)
+    assert list(table.scores.values()) == pytest.approx([-2 * sum(logs)])
+
+
+@pytest.mark.parametrize(
+    ("plain", "regression", "y"),
+    [
+        (lk.Categorical(), lk.Categorical(lk.Linear([])), LABELS),
+        (lk.Weibull(), lk.Weibull(scale=lk.Linear([])), LIFETIMES),
+        (lk.Poisson(exposure="days"), lk.Poisson(lk.Linear([], offset=LOG)), COUNTS),
+    ],
+)
+def test_an_intercept_alone_is_held_out_as_the_plain_family_is(plain, regression, y):
+    first, second = lk.compare([plain, regression], y, "cv", data=FRAME).scores.values()
+    assert first == pytest.approx(second)
+
+
+def test_one_model_does_not_take_a_column_from_the_next():
+    models = {"known": lk.Poisson(lk.Linear(), exposure="days"), "free": lk.Poisson(lk.Linear())}
+    fits = lk.compare(models, COUNTS, data=FRAME).fits
+    assert ["rate.coef[days]" in fits[name].names for name in models] == [False, True]
+
+
+def test_regressions_must_omit_the_same_rows():
+    options = {"data": FRAME.assign(b=FRAME["b"].where(FRAME.index > 4)), "nan_policy": "omit"}
+    with pytest.raises(lk.DataError, match="omit different rows"):
+        lk.compare([lk.Normal(A), lk.Normal(AB)], Y, **options)
+    with pytest.raises(lk.DataError, match="different data"):
+        lk.likelihood_ratio_test(*(lk.fit(lk.Normal(slot), Y, **options) for slot in (A, AB)))
+    models = [lk.Normal(lk.Linear(["b"])), lk.Normal(AB)]
+    dropped = lk.compare(models, Y[5:], "cv", data=FRAME[5:])
+    assert lk.compare(models, Y, "cv", **options).scores == pytest.approx(dropped.scores)
+
+
+def test_the_bootstrap_of_a_regression_finds_the_exact_f_test():
+    fits = (
+        lk.fit(lk.Normal(lk.Linear()), Y, data=FRAME[["a"]].to_numpy()),
+        lk.fit(lk.Normal(AB), Y, data=FRAME),
+    )
+    share = squares(["a"]).sum() / squares(["a", "b"]).sum()
+    assert lk.likelihood_ratio_test(*fits).pvalue == pytest.approx(stats.chi2.sf(80 * np.log(share), 1))
+    simulated = lk.likelihood_ratio_test(*fits, method="bootstrap").pvalue
+    assert simulated == pytest.approx(stats.f.sf(77 * (share - 1), 1, 77), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("null", "full", "y", "method", "df"),
+    [
+        (lk.Normal(), lk.Normal(lk.Linear()), Y, "chi2", 5),
+        (lk.Normal(0, 1), lk.Normal(A), Y, "chi2", 3),
+        (lk.Normal(lk.Linear(["a"], coef=1)), lk.Normal(A), Y, "chi2", 1),
+        (lk.Normal(A), lk.Normal(A, var=lk.Linear(["g"])), Y, "chi2", 2),
+        (lk.Normal(A), lk.Normal(lk.Linear(["a", "b"], coef=lk.Normal(0, 1))), Y, "bootstrap", 1),
+        (lk.Normal(A), lk.StudentT(loc=AB), Y, "bootstrap", 2),
+        (lk.Exponential(rate=A), lk.Weibull(scale=A), LIFETIMES, "chi2", 1),
+        (lk.Exponential(rate=A), lk.Gamma(mean=A), X, "chi2", 1),
+        (
+            lk.Poisson(A, exposure="days"),
+            lk.NegativeBinomial(mean=A, exposure="days"),
+            COUNTS,
+            "bootstrap",
+            1,
+        ),
+        (lk.Poisson(lk.Linear([], offset=LOG)), lk.Poisson(lk.Linear(["g"], offset=LOG)), COUNTS, "chi2", 2),
+        (lk.Truncated(lk.Normal(A), -3), lk.Truncated(lk.Normal(AB), -3), Y, "chi2", 1),
+        (lk.Bernoulli(A), lk.Bernoulli(AB), Y > 1, "chi2", 1),
+        (lk.Categorical(), lk.Categorical(A), LABELS, "chi2", 2),
+        (lk.Categorical(A), lk.Categorical(AB), LABELS, "chi2", 2),
+    ],
+)
+def test_nested_regressions(null, full, y, method, df):
+    fits = [lk.fit(model, y, data=FRAME, weights=np.arange(80) % 4) for model in (null, full)]
+    test = lk.likelihood_ratio_test(*fits, n_resamples=19)
+    assert (test.method, test.df) == (method, df)
+    if y is not LIFETIMES:
+        assert lk.likelihood_ratio_test(*fits, method="bootstrap", n_resamples=19).n_resamples == 19
+
+
+@pytest.mark.parametrize(
+    ("null", "full", "y"),
+    [
+        (lk.Normal(lk.Linear(["days"])), lk.Normal(AB), Y),
+        (lk.Normal(), lk.Normal(lk.Linear(["a", "b"], intercept=0)), Y),
+        (lk.Normal(sigma=A), lk.Normal(AB), Y),
+        (lk.Normal(lk.Linear(["a"], intercept=0), 1), lk.Normal(), Y),
+        (lk.Laplace(A), lk.Normal(AB), Y),
+        (lk.Poisson(lk.Linear(["a"], offset=LOG)), lk.Poisson(AB), COUNTS),
+        (lk.Categorical(lk.Linear(["days"])), lk.Categorical(AB), LABELS),
+    ],
+)
+def test_regressions_that_are_not_nested(null, full, y):
+    with pytest.raises(lk.DataError, match="special case"):
+        lk.likelihood_ratio_test(lk.fit(null, y, data=FRAME), lk.fit(full, y, data=FRAME))
+
+
+def test_chunks_are_not_compared():
+    for models in (None, [lk.Normal()]):
+        with pytest.raises(lk.DataError, match="in memory"):
+            lk.compare(models, lk.Chunks([X]))

@@ -15,6 +15,8 @@ RESULTS = {
     "fit": lambda: lk.fit(lk.Independent(lk.Normal()), {NASTY: X}),
     "grid": lambda: lk.grid(lk.Independent({NASTY: lk.Poisson()}), {NASTY: X}, {f"{NASTY}.rate": [3, 4, 5]}),
     "groups": lambda: lk.fit_groups(lk.Poisson(), "x", by="k", data=pl.DataFrame({"x": X, "k": [NASTY] * 4})),
+    "regression": lambda: lk.fit(lk.Normal(lk.Linear()), X, data={NASTY: [0, 1, 2, 3]}),
+    "classifier": lambda: lk.fit_classifier(lk.Independent(lk.Normal()), {NASTY: X}, [0, 0, 1, 1]),
     "comparison": lambda: lk.compare({NASTY: lk.Normal(), "beta": lk.Beta()}, X),
     "gof": lambda: lk.fit(lk.Categorical([0.5, 0.5], labels=[NASTY, "b"]), ["b", NASTY]).gof(19),
     "ratio": lambda: lk.likelihood_ratio_test(
@@ -71,3 +73,39 @@ def test_results_that_lack_something_still_show():
     x += 1
     assert "no standard errors" in fit.summary()
     assert "1.mu" in fit._repr_html_()
+
+
+PAIRS = np.c_[X, [3, 1, 4, 1]]
+WITHOUT_ROWS = {
+    "chunks": lambda: lk.fit(lk.Normal(), lk.Chunks(iter([X]))),
+    "passes": lambda: lk.fit(lk.Logistic(), lk.Chunks([X])),
+    "columns": lambda: lk.fit(lk.Independent(lk.Normal()), lk.Chunks([PAIRS])),
+    "regression": lambda: lk.fit(lk.Normal(lk.Linear()), 0, data=lk.Chunks([PAIRS])),
+    "summary": lambda: lk.Summary(lk.Gamma()).update(X).fit(),
+    "vectors": lambda: lk.Summary(lk.MultivariateNormal()).update(PAIRS).fit(),
+    "saved": lambda: lk.from_json(lk.fit(lk.Normal(), X).to_json()),
+    "saved regression": lambda: lk.from_json(lk.fit(lk.Normal(lk.Linear()), 0, data=PAIRS).to_json()),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_ROWS)
+def test_a_fit_without_its_rows_shows_but_is_not_judged(name):
+    fit = WITHOUT_ROWS[name]()
+    assert "stderr" in fit.summary()
+    assert "stderr" in fit._repr_html_()
+    for ask in (
+        fit.gof,
+        fit.plot,
+        lambda: fit.plot("qq"),
+        lambda: fit.plot("posterior"),
+        lambda: lk.likelihood_ratio_test(lk.fit(lk.Normal(0, 1), X), fit),
+    ):
+        with pytest.raises(lk.DataError, match=r"rows in memory|a saved fit does not hold"):
+            ask()
+
+
+def test_a_large_classifier_stays_short():
+    x = np.random.default_rng(0).normal(size=(200, 30))
+    text = repr(lk.fit_classifier(lk.Independent(lk.Normal()), x, np.arange(200) % 20))
+    assert text.count("\n") < 50
+    assert text.endswith("12 more classes and more parameters")

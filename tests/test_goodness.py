@@ -146,3 +146,43 @@ def test_bad_options_and_changed_data_are_refused():
     x *= 2
     with pytest.raises(lk.DataError, match="changed"):
         fit.gof()
+
+
+DOSE = np.linspace(-1, 1, 100)
+
+
+def test_a_regression_is_tested_by_its_residuals():
+    y, weights = 5 * DOSE + np.random.default_rng(1).normal(size=100), np.arange(100) % 3
+    residuals = y - np.polyval(np.polyfit(DOSE, y, 1), DOSE)
+    u = stats.norm.cdf(residuals / residuals.std())
+    result = lk.fit(lk.Normal(lk.Linear()), y, data=DOSE).gof(199)
+    assert_allclose(list(result.statistics.values()), [anderson_darling(u), stats.kstest(u, "uniform")[0]])
+    assert lk.fit(lk.Normal(lk.Linear()), 5 * DOSE + X, data=DOSE).gof(199).pvalue < 0.02
+    gaps = np.where(weights == 0, np.nan, DOSE)
+    weighted, repeated = (
+        lk.fit(
+            lk.Normal(lk.Linear(offset=X)), y, data=gaps, weights=weights + (weights == 0), nan_policy="omit"
+        ),
+        lk.fit(lk.Normal(lk.Linear(offset=X.repeat(weights))), y.repeat(weights), data=DOSE.repeat(weights)),
+    )
+    assert weighted.gof(99).pvalues == repeated.gof(99).pvalues
+
+
+@pytest.mark.parametrize(
+    ("model", "truth"),
+    [
+        (lk.Normal(lk.Linear("dose"), lk.Linear("dose")), lk.Normal(DOSE, np.exp(DOSE))),
+        (lk.Poisson(lk.Linear(), exposure="days"), lk.Poisson(np.exp(DOSE), exposure=EXPOSURE)),
+    ],
+)
+def test_a_true_regression_has_uniform_pvalues(model, truth):
+    data = {"dose": DOSE, "days": EXPOSURE}
+    fits = (lk.fit(model, y, data=data) for y in truth.sample((60, 100), 0))
+    pvalues = [fit.gof(19, rng=seed).pvalue for seed, fit in enumerate(fits)]
+    assert np.mean(pvalues) == pytest.approx(0.525, abs=3 * (12 * 60) ** -0.5)
+
+
+@pytest.mark.parametrize("family", [lk.Bernoulli, lk.Categorical])
+def test_a_regression_of_labels_has_no_family_to_test(family):
+    with pytest.raises(lk.DataError, match="only its predictors"):
+        lk.fit(family(lk.Linear()), COUNTS > 2, data=DOSE).gof()

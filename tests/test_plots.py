@@ -207,3 +207,55 @@ def test_importing_loads_nothing_heavy():
         "import sys, likeliest; print({'matplotlib', 'scipy', 'narwhals', 'numpy.random'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def band(ax):
+    return next(each for each in ax.collections if each.get_label().startswith("95%"))
+
+
+@pytest.mark.parametrize("data", [{"days": EXPOSURE}, EXPOSURE, np.c_[EXPOSURE, ENDS]])
+def test_a_regression_against_its_one_predictor(ax, data):
+    fit = lk.fit(lk.Normal(lk.Linear([0])), COUNTS, data=data)
+    x, y = line(fit.plot(ax=ax), "fitted mean")
+    trend = np.poly1d(np.polyfit(EXPOSURE, COUNTS, 1))
+    assert_allclose(y, trend(x), rtol=1e-6)
+    x, y = band(ax).get_paths()[0].vertices.T
+    assert_allclose(np.abs(y - trend(x)), stats.norm.ppf(0.975) * np.std(COUNTS - trend(EXPOSURE)), rtol=1e-6)
+
+
+def test_a_slot_without_columns_is_drawn(ax):
+    x, y = line(lk.fit(lk.Normal(lk.Linear(), lk.Linear([])), X, data=ENDS).plot(ax=ax), "fitted mean")
+    assert_allclose(y, np.polyval(np.polyfit(ENDS, X, 1), x), rtol=1e-6)
+
+
+def test_a_regression_against_its_fitted_mean_or_a_named_column(ax):
+    data = {"days": EXPOSURE, "end": ENDS}
+    fit = lk.fit(lk.Poisson(lk.Linear()), COUNTS, data=data)
+    assert_allclose(fit.plot(ax=ax).collections[0].get_offsets(), np.c_[fit.predict(data).mean(), COUNTS])
+    ranges = np.array(band(fit.plot(ax=Figure().subplots(), of="days")).get_segments())
+    assert_allclose(ranges[:, :, 1], stats.poisson.ppf([0.025, 0.975], fit.predict(data).mean()[:, None]))
+    with pytest.raises(lk.DataError, match="numeric predictors"):
+        fit.plot(of="age")
+    with pytest.raises(lk.DataError, match="only coefficients"):
+        fit.plot("posterior")
+
+
+def test_the_quantile_residuals_of_a_regression(ax):
+    residuals = X - np.polyval(np.polyfit(ENDS, X, 1), ENDS)
+    lk.fit(lk.Normal(lk.Linear()), X, data=ENDS).plot("qq", ax)
+    assert_allclose(line(ax, "data")[1], np.sort(residuals) / residuals.std())
+
+
+def test_censored_residuals_of_a_true_regression_follow_the_line(ax):
+    z = np.random.default_rng(1).normal(size=(2, 4000))
+    times = np.exp(z[0] + z[1] / 2)
+    rows = lk.Censored.right(np.minimum(times, 2), censored=times > 2)
+    expected, found = line(lk.fit(lk.LogNormal(lk.Linear()), rows, data=z[0]).plot("qq", ax), "data")
+    assert_allclose(found[np.abs(expected) < 2], expected[np.abs(expected) < 2], atol=0.1)
+
+
+def test_a_regression_of_labels_shows_its_calibration(ax):
+    # With one label for a predictor, the fitted probabilities are the shares themselves.
+    data = {"half": np.where(EXPOSURE > 3, "late", "early")}
+    lk.fit(lk.Categorical(lk.Linear()), np.where(COUNTS > 5, "many", "few"), data=data).plot(ax=ax)
+    assert_allclose(*line(ax, "many"), rtol=1e-6)

@@ -1,5 +1,6 @@
 """Models ranked on the same data."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from ..errors import DataError, Error, NoEstimateError
 from ..fitting import fit_rows, fittable
 from ..inputs import frames
 from ..inputs.arrays import Array, one_of, show, whole_number
+from ..inputs.chunks import Stream
 from ..inputs.grouping import objects
 from ..inputs.table import Observations
 from ..results.fit import Fit
@@ -20,7 +22,7 @@ from ..results.text import Report, Reported, shortened
 from .candidates import candidates
 from .folds import held_out_loglik, row_weights
 from .measures import measures, mismatch
-from .sample import table_of
+from .sample import masses_of, table_of
 
 
 class Entry(NamedTuple):
@@ -135,7 +137,8 @@ def _named(models: Any) -> dict[str, Model]:
 
 def _fitted(name: str, model: Model, rows: Observations, options: Options) -> Entry:
     try:
-        fit = fit_rows(model, rows, options)
+        # On a copy, so that the columns which one model names remain predictors for the next.
+        fit = fit_rows(model, copy.copy(rows), options)
     except Error as error:
         return Entry(name, error=error)
     if not math.isfinite(fit.loglik):
@@ -151,6 +154,12 @@ def _check_comparable(fits: dict[str, Fit], rows: Observations) -> None:
         first = next(iter(kinds))
         if reason := mismatch((first, name), kinds[first], kinds[name]):
             raise DataError(f"models cannot be ranked together: {reason}")
+        # Only a regression omits rows for the sake of columns other than the response.
+        if rows.omit_missing and not np.array_equal(masses_of(fits[first]), masses_of(fit)):
+            raise DataError(
+                f"models cannot be ranked together: {first} (n = {fits[first].n:g}) and {name} "
+                f"(n = {fit.n:g}) omit different rows; first drop those that lack any model's predictors"
+            )
 
 
 def _scored(entry: Entry, criterion: str, folds: int, seed: int) -> Entry:
@@ -201,6 +210,11 @@ def compare(
     NegativeBinomial()
     """
     one_of(criterion, "criterion", ("bic", "aic", "cv"))
+    if Stream.of(x, data, weights, nan_policy):
+        raise DataError(
+            "compare needs the rows in memory, but they come in chunks; give each model to lk.fit, and "
+            "compare the fits' bic or aic"
+        )
     folds, options = whole_number(folds, "folds", 2), Options(regularize, rng=rng).checked()
     options, rows, notes = (
         options._replace(rng=options.seed()),

@@ -7,13 +7,16 @@ import numpy as np
 
 from ..distributions.categorical import Categorical
 from ..distributions.scalar import Scalar
+from ..distributions.stack import CategoricalStack
 from ..errors import DataError
 from ..fitting import fit_rows
 from ..inputs.arrays import Array
 from ..inputs.censored import Censored
+from ..inputs.grouping import objects
 from ..inputs.table import Observations
 from ..results.fit import Fit
-from .sample import components, counted, inputs_of, own_keys, table_of
+from .regression import row_dist
+from .sample import components, inputs_of, masses_of, table_of
 
 #: NumPy's limit for drawing without replacement. Above it, each row picks a fold on its own.
 _MOST_DEALT = 10**9
@@ -38,12 +41,8 @@ def _held_out(weights: Array, folds: int, seed: int) -> Iterator[Array]:
 
 def row_weights(fit: Fit, folds: int) -> Array:
     """The weights to deal out: zero for a row that does not count."""
-    rows, _ = inputs_of(fit)
-    table = table_of(fit.model, rows)
-    keys = own_keys(fit.model) or table.keys
-    kept, weights = counted(table, keys, rows), np.zeros(table.count(keys))
-    weights[kept] = 1 if rows.weights is None else rows.weights[kept]
-    count = weights.sum() if np.all(weights % 1 == 0) else len(kept)
+    weights = masses_of(fit)
+    count = weights.sum() if np.all(weights % 1 == 0) else np.count_nonzero(weights)
     if count < folds:
         raise DataError(f"folds is {folds}, but it must not be above the {count:g} rows")
     return weights
@@ -53,6 +52,9 @@ def _row_logliks(dist: Any, rows: Observations) -> Array:
     if dist._event_ndim:
         return np.asarray(dist.logpdf(rows.x))
     table = table_of(dist, rows)
+    if isinstance(dist, CategoricalStack):
+        cells = table.labels(table.keys[0])
+        return np.asarray(dist.logpdf(objects(cells.values)[cells.indices]))
     if isinstance(components(dist)[0], Categorical):
         return np.ravel(dist.logpdf(table.raw(table.keys[0])))
     bounds = table.numbers(table.keys[0])
@@ -67,6 +69,6 @@ def held_out_loglik(fit: Fit, weights: Array, folds: int, seed: int) -> float:
     for held in _held_out(weights, folds, seed):
         others = rows.part(rows.x, rows.name)
         others.weights = weights - held
-        logliks = _row_logliks(fit_rows(fit.model, others, options).dist, rows)
+        logliks = _row_logliks(row_dist(fit_rows(fit.model, others, options)), rows)
         total += float(held[held > 0] @ logliks[held > 0])
     return total

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..distributions.model import Values
+from ..engines.linear import LinearFit
 from ..errors import DataError
 from ..inputs.arrays import Array
 from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
-from .sample import Sample, at_rows, components, inputs_of, varies_by_row
+from .sample import Sample, components, inputs_of, is_binary, varies_by_row
 from .simulation import (
     Simulation,
     check_whole,
@@ -94,8 +95,13 @@ def _distances(model: Any, estimates: Values, x: Array, rng: "np.random.Generato
 
 
 def _check_testable(fit: Fit, sample: Sample) -> None:
+    if isinstance(fit, LinearFit) and (sample.labels is not None or is_binary(sample.dist)):
+        raise DataError(
+            f"{shortened(fit.model, 80)} can match any frequencies of a row's outcomes, so only its "
+            "predictors can be wrong; test more of them with lk.likelihood_ratio_test, or see fit.plot()"
+        )
     outcomes = math.inf if sample.labels is None else len(sample.labels)
-    if sample.labels is None and sample.dist._is_discrete and not varies_by_row(fit.model):
+    if sample.labels is None and sample.dist._is_discrete and not varies_by_row(sample.dist):
         low, high = sample.dist._ends()
         outcomes = float(high - low + 1)
     if not math.isfinite(fit.loglik) or outcomes == 1:
@@ -129,17 +135,13 @@ def _of_labels(sample: Sample, count: int, rng: "np.random.Generator") -> tuple[
 def _of_numbers(fit: Fit, sample: Sample, count: int, rng: "np.random.Generator") -> tuple[Array, Array, int]:
     """The data's statistics, those of the simulated samples, and how many refits broke down."""
     simulation, (_, options) = Simulation.of(fit), inputs_of(fit)
-    model, x = (
-        at_rows(fit.model, simulation.positions),
-        sample.x[np.searchsorted(sample.positions, simulation.positions)],
-    )
-    own = {name: np.array([value]) for name, value in fit._estimates.items()}
-    observed = _distances(model, own, x[None], rng)[:, 0]
+    model, x = simulation.dist, sample.x[np.searchsorted(sample.positions, simulation.positions)]
+    observed = _distances(model, {}, x[None], rng)[:, 0]
     simulated, broken = [np.empty((2, 0))], 0
     for draws in simulation.batches(count, rng):
         estimates: Values = {}
-        if own:
-            records = simulation.refit(fit.model, options, draws)
+        if fit._estimates:
+            records = simulation.refit(fit, options, draws)
             is_fitted, broken = has_estimate(records), broken + int(has_broken(records).sum())
             draws, estimates = (
                 draws[is_fitted],
@@ -164,7 +166,9 @@ def goodness_of_fit(fit: Fit, n_resamples: int = 999, rng: Any = 0) -> GoodnessO
         names, (observed, simulated), broken = ["chi2"], _of_labels(sample, count, random), 0
     pvalues = [pvalue(value, others, count, broken) for value, others in zip(observed, simulated)]
     notes = [f"p-values {resampling_note(simulated.shape[1], count)}"]
-    if not has_steps(fit.model) and (repeats := 1 - len(np.unique(sample.x)) / fit.n) > max(0.02, 4 / fit.n):
+    if not has_steps(sample.dist) and (repeats := 1 - len(np.unique(sample.x)) / fit.n) > max(
+        0.02, 4 / fit.n
+    ):
         notes.append(f"{repeats:.0%} of the rows repeat a value; rounding alone can fail a continuous family")
     return GoodnessOfFit(
         dict(zip(names, observed.tolist())),

@@ -7,9 +7,11 @@ import numpy as np
 
 from ..distributions.compositions import Dirichlet
 from ..distributions.discrete import Constant
+from ..distributions.independent import Independent
+from ..distributions.mixture import Mixture
 from ..distributions.model import Model
 from ..inputs.table import Keys, Table
-from .sample import leaves, named
+from .sample import components, named
 
 _MASS, _DENSITY = "probabilities", "densities"
 
@@ -17,6 +19,14 @@ _MASS, _DENSITY = "probabilities", "densities"
 def has_masses(leaf: Any) -> bool:
     """Whether a family gives probabilities, and not densities."""
     return isinstance(leaf, Constant) or getattr(leaf, "_is_discrete", False)
+
+
+def _leaves(model: Model, keys: Keys) -> list[tuple[Any, Keys]]:
+    """Each family within a model, with its columns."""
+    if not isinstance(model, Mixture | Independent):
+        return [(model, keys)]
+    factors = (factor for part in components(model) for factor in part._factors(keys))
+    return [leaf for part, own, _ in factors for leaf in _leaves(part, own)]
 
 
 def _measure(users: list[Any], key: Hashable, table: Table | None) -> str:
@@ -38,7 +48,7 @@ def _measure(users: list[Any], key: Hashable, table: Table | None) -> str:
 def measures(model: Model, keys: Keys, table: Table | None = None) -> dict[Hashable, str]:
     """For each column that the model covers; on the rows of ``table`` if it is given."""
     users: dict[Hashable, list[Any]] = {}
-    for leaf, own in leaves(model, keys):
+    for leaf, own in _leaves(model, keys):
         for key in own:
             users.setdefault(key if table is None else named(table, key), []).append(leaf)
     return {key: _measure(found, key, table) for key, found in users.items()}

@@ -9,6 +9,7 @@ import numpy as np
 from ..distributions.categorical import Categorical
 from ..distributions.custom import Callbacks
 from ..distributions.independent import Independent
+from ..distributions.linear import Linear
 from ..distributions.mixture import Mixture
 from ..distributions.model import EMPTY, Model, is_free
 from ..distributions.multivariate_normal import MultivariateNormal
@@ -16,7 +17,14 @@ from ..distributions.positive import Gamma
 from ..distributions.real import Normal
 from ..distributions.scalar import Scalar
 from ..distributions.truncated import Truncated
-from .sample import components
+from ..engines.linear import LinearFit
+from ..engines.options import DEFAULTS
+from ..errors import Error
+from ..inputs.arrays import Array
+from ..inputs.table import Observations
+from ..results.fit import Fit
+from .regression import family_of, row_dist, row_estimates
+from .sample import components, masses_of
 
 
 class Nesting(enum.IntEnum):
@@ -160,3 +168,69 @@ def nesting(null: Model, full: Model) -> Nesting:
         is_alike = _is_same(null.low, full.low) and _is_same(null.high, full.high)
         return nesting(null.model, full.model) if is_alike else Nesting.NOT
     return _of_families(null, full)
+
+
+def _is_spanned(fit: LinearFit, slot: Linear, eta: Array, counts: Array) -> bool:
+    """Whether some coefficients give these values on the link's scale: least squares leaves no residual."""
+    eta = np.where(counts, eta, 0.0)
+    rows = Observations(eta, None, counts.astype(float), "raise").with_data(fit._bound.design.table)
+    try:
+        found = row_estimates(LinearFit(Normal(slot.without_priors(), 1), rows, DEFAULTS))["mu"]
+    except Error:
+        return False
+    eta, found = eta[counts], found[counts]
+    return bool(np.max(np.abs(found - eta)) <= 1e-7 * np.ptp(eta) + 1e-10 * (np.abs(eta).max() or 1))
+
+
+def _reaches_labels(null: Any, fit: LinearFit, slot: Linear, counts: Array) -> bool:
+    """What is known about a term is the same for every class, so it cancels from the log-odds."""
+    if tuple(null.labels) != fit._bound.model.labels:
+        return False
+    known = {name: 0.0 for name, value in slot._slots.items() if not is_free(value)}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.broadcast_to(np.log(null.params["probs"]), (len(counts), len(null.labels)))
+        odds, counts = logs[:, 1:] - logs[:, :1], counts & np.all(logs > -700, axis=1)
+    return all(_is_spanned(fit, slot._with(known)._twin(offset=None), own, counts) for own in odds.T)
+
+
+def _reaches(null: Any, fit: LinearFit, counts: Array) -> bool:
+    """Whether the regression can give each row the distribution that ``null`` gives it."""
+    slots = {
+        name: fit.model._slots[name]._twin(columns=keys) for name, keys in fit._bound.design.keys.items()
+    }
+    if (full := fit._bound.family) is None:
+        return _reaches_labels(null, fit, slots["probs"], counts)
+    null, full = (each.model if isinstance(each, Truncated) else each for each in (null, full))
+    pins = _as_case(null, full) or {}
+    for name in (name for name, slot in full._slots.items() if is_free(slot)):
+        value = pins.get(name)
+        if value is None and name in ("var", "rate"):
+            value = pins["sigma"] ** 2 if name == "var" else 1 / pins["scale"]
+        if value is None:
+            return False
+        value, (low, high) = np.broadcast_to(value, counts.shape), full._form.domains[name][:2]
+        if name not in slots:
+            is_reached = _is_same(value[counts], value[counts][0])
+        else:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                eta = np.log(value / (1 - value)) if high < np.inf else value if low < 0 else np.log(value)
+            # A probability near one has lost the digits of its log-odds.
+            is_sharp = counts & np.isfinite(eta) & ((eta < 14) | (high == np.inf))
+            is_reached = not is_sharp.any() or _is_spanned(fit, slots[name], eta, is_sharp)
+        if not is_reached:
+            return False
+    return True
+
+
+def nesting_of_fits(null_fit: Fit, fit: Fit) -> Nesting:
+    """Regressions are judged by what their columns can express, whatever those are called."""
+    null, full = family_of(null_fit), family_of(fit)
+    if not isinstance(fit, LinearFit):
+        has_columns = isinstance(null_fit, LinearFit) and any(
+            keys or null_fit.model._slots[name].offset is not None
+            for name, keys in null_fit._bound.design.keys.items()
+        )
+        return Nesting.NOT if has_columns else nesting(null, full)
+    found = nesting(null, full) if isinstance(null, Scalar | Categorical) else Nesting.NOT
+    is_reached = found != Nesting.NOT and _reaches(row_dist(null_fit), fit, masses_of(fit) > 0)
+    return found if is_reached else Nesting.NOT

@@ -13,8 +13,8 @@ from ..inputs.table import Table
 from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
 from .measures import measures, mismatch
-from .nesting import Nesting, nesting
-from .sample import inputs_of, table_of
+from .nesting import Nesting, nesting_of_fits
+from .sample import inputs_of, masses_of, table_of
 from .simulation import (
     Simulation,
     generator,
@@ -73,10 +73,7 @@ def _check_same_data(null_fit: Fit, fit: Fit) -> None:
         pairs = [(key, key) for key in kinds[0]]
     if reason := mismatch(("null_fit", "fit"), *kinds):
         raise DataError(reason)
-    weights = [
-        np.ones(table.count()) if own.weights is None else own.weights for own, table in zip(rows, tables)
-    ]
-    is_same = np.array_equal(weights[0], weights[1]) and all(
+    is_same = np.array_equal(masses_of(null_fit), masses_of(fit)) and all(
         np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f")
         for key, other in pairs
         for first, second in zip(_cells(tables[0], key), _cells(tables[1], other))
@@ -100,7 +97,7 @@ def _check_fit(fit: Any, name: str) -> None:
 
 def _why_not_chi2(null_fit: Fit, fit: Fit, assume_nested: bool) -> str | None:
     """Why the chi-squared rule does not hold, if it does not. Models that are not nested are refused."""
-    found = nesting(null_fit.model, fit.model)
+    found = nesting_of_fits(null_fit, fit)
     names = shortened(null_fit.model, 80), shortened(fit.model, 80)
     if fit._freedom <= null_fit._freedom:
         raise DataError(
@@ -128,9 +125,9 @@ def _has_prior(fit: Fit) -> bool:
 def _simulated(null_fit: Fit, fit: Fit, count: int, rng: "np.random.Generator") -> tuple[Array, int]:
     """The statistics of samples from the null fit, and how many refits broke down."""
     simulation, statistics, broken = Simulation.of(null_fit), [], 0
-    fitted = [(each.model, inputs_of(each)[1]) for each in (null_fit, fit)]
+    fitted = [(each, inputs_of(each)[1]) for each in (null_fit, fit)]
     for draws in simulation.batches(count, rng):
-        null, full = (simulation.refit(model, options, draws) for model, options in fitted)
+        null, full = (simulation.refit(each, options, draws) for each, options in fitted)
         is_fitted = has_estimate(null) & has_estimate(full)
         statistics.append(np.maximum(2 * (full.loglik[is_fitted] - null.loglik[is_fitted]), 0))
         broken += int(np.sum(has_broken(null) | has_broken(full)))

@@ -1,31 +1,37 @@
 """The rows of a fit, as tests and plots read them."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..distributions.categorical import Categorical
-from ..distributions.compositions import Multinomial
-from ..distributions.independent import Independent
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model
 from ..distributions.rows import RowModel
-from ..distributions.scalar import Scalar
+from ..distributions.stack import Stack
+from ..engines.grouped import families, mapped, slots_by_row
+from ..engines.linear import LinearFit
 from ..engines.options import Options
 from ..errors import DataError
 from ..inputs.arrays import Array
 from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit
 from ..results.text import shortened
+from .regression import row_dist
 
 
 def inputs_of(fit: Fit) -> tuple[Observations, Options]:
     """What a fit was given. It raises if the fit no longer has its data as they were."""
+    if hasattr(fit, "_rows"):
+        fit._rows.check_in_memory("a test or a plot")
     fit._check_unchanged()
-    fit._rows.check_in_memory("this")
-    source: Any = fit
-    return source._rows, source._options
+    return counted_rows(fit), cast("Any", fit)._options
+
+
+def counted_rows(fit: Fit) -> Observations:
+    """A fit's rows. In a regression, one that was omitted for a missing predictor has no weight."""
+    return fit._rows.reweighted(fit._bound.weights) if isinstance(fit, LinearFit) else fit._rows
 
 
 def table_of(model: Model, rows: Observations) -> Table:
@@ -46,35 +52,27 @@ def named(table: Table, key: Hashable) -> Hashable:
     return table.keys[key] if key not in table.keys and isinstance(key, int) else key
 
 
-def leaves(model: Model, keys: Keys) -> list[tuple[Any, Keys]]:
-    """Each family within a model, with its columns."""
-    if isinstance(model, Mixture):
-        return [leaf for part in model.components for leaf in leaves(part, keys)]
-    if isinstance(model, Independent):
-        return [leaf for part, own, _ in model._factors(keys) for leaf in leaves(part, own)]
-    return [(model, keys)]
-
-
-def _by_row(model: Model) -> dict[str, Array]:
-    slots = model._knowns() if isinstance(model, Scalar) else {}
-    slots = {"n": model._slots["n"]} if isinstance(model, Multinomial) else slots
-    return {name: slot for name, slot in slots.items() if isinstance(slot, np.ndarray)}
+def _arrays(family: Model) -> dict[str, Array]:
+    return {name: slot for name, slot in slots_by_row(family).items() if isinstance(slot, np.ndarray)}
 
 
 def varies_by_row(model: Model) -> bool:
-    return any(_by_row(leaf) for leaf, _ in leaves(model, ()))
+    return any(map(_arrays, families(model)))
 
 
-def at_rows(model: Any, positions: Array) -> Any:
+def at_rows(model: Model, positions: Array) -> Any:
     """The model with the values that it holds row by row taken at these positions."""
-    if not varies_by_row(model):
-        return model
-    if isinstance(model, Mixture):
-        parts = [at_rows(part, positions) for part in model.components]
-        return Mixture(parts, weights=model._slots["weights"], tied=model.tied)
-    if isinstance(model, Independent):
-        return Independent({key: at_rows(part, positions) for key, part in model._by_column().items()})
-    return model._with({name: slot[positions] for name, slot in _by_row(model).items()})
+
+    def taken(family: Model) -> Model:
+        values = {name: slot[positions] for name, slot in _arrays(family).items()}
+        return family._with(values) if values else family
+
+    return model[positions] if isinstance(model, Stack) else mapped(model, taken)
+
+
+def is_binary(dist: Any) -> bool:
+    """Whether each row is a 0 or a 1."""
+    return bool(dist._is_discrete and np.all(dist._ends()[1] <= 1))
 
 
 def counted(table: Table, keys: Keys, rows: Observations) -> Array:
@@ -83,6 +81,16 @@ def counted(table: Table, keys: Keys, rows: Observations) -> Array:
     if rows.omit_missing:
         counts &= np.any([table.is_present(key) for key in keys], axis=0)
     return np.flatnonzero(counts)
+
+
+def masses_of(fit: Fit) -> Array:
+    """Each row's weight in a fit: zero if it does not count."""
+    rows = counted_rows(fit)
+    table = table_of(fit.model, rows)
+    keys = own_keys(fit.model) or table.keys
+    kept, weights = counted(table, keys, rows), np.zeros(table.count(keys))
+    weights[kept] = 1 if rows.weights is None else rows.weights[kept]
+    return weights
 
 
 class Sample(NamedTuple):
@@ -114,7 +122,7 @@ class Sample(NamedTuple):
         lower, *rest = (bound[kept].astype(float, copy=False) for bound in bounds)
         upper = rest[0] if rest and (lower != rest[0]).any() else None
         weights = None if rows.weights is None else rows.weights[kept].astype(float)
-        return cls(at_rows(fit.dist, kept), kept, lower, upper, weights, labels)
+        return cls(at_rows(row_dist(fit), kept), kept, lower, upper, weights, labels)
 
     @property
     def masses(self) -> Array:

@@ -8,13 +8,15 @@ import numpy as np
 from .. import _likeliest as core
 from ..distributions.model import Model
 from ..engines.grouped import Grouped
+from ..engines.linear import LinearFit
 from ..engines.options import Options
-from ..errors import DataError, NoEstimateError
+from ..errors import ConvergenceError, DataError, NoEstimateError
 from ..inputs.arrays import Array, require, whole_number
 from ..inputs.censored import Censored
 from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit
 from ..results.groups import FAILED, Records
+from .regression import offsets_at, predictors_at, row_dist, row_estimates
 from .sample import at_rows, counted, inputs_of, named, own_keys, table_of
 
 #: The cells that are drawn at a time, which bounds the memory.
@@ -79,7 +81,7 @@ class Simulation(NamedTuple):
             raise DataError(f"the fit has n = {fit.n:g}, but a simulation draws at most {_MOST_ROWS:,} rows")
         if rows.weights is not None:
             positions = np.repeat(positions, rows.weights[positions].astype(np.intp))
-        return cls(at_rows(fit.dist, positions), table, positions)
+        return cls(at_rows(row_dist(fit), positions), table, positions)
 
     def batches(self, count: int, rng: "np.random.Generator") -> Iterator[Array]:
         """``count`` samples, some at a time along a first axis."""
@@ -87,17 +89,43 @@ class Simulation(NamedTuple):
         for done in range(0, count, step):
             yield self.dist.sample((min(step, count - done), len(self.positions)), rng)
 
-    def refit(self, model: Model, options: Options, draws: Array) -> Records:
+    def refit(self, fit: Fit, options: Options, draws: Array) -> Records:
+        """The model of ``fit``, fitted to each sample."""
+        if isinstance(fit, LinearFit):
+            return self._refit_regression(fit, options, draws)
         x: Any = draws.reshape(-1)
         if self.dist._event_ndim:
             found = drawn_columns(self.dist, draws, self.table.keys)
             columns = {named(self.table, key): column for key, column in found.items()}
             # A column that no model reads still holds its place, for those that are named by position.
             x = {key: columns.get(key, next(iter(columns.values()))) for key in self.table.keys}
-        tiled = at_rows(model, np.tile(self.positions, len(draws)))
+        tiled = at_rows(fit.model, np.tile(self.positions, len(draws)))
         grouped = Grouped(tiled, Observations(x, None, None, "raise"), options.regularize)
         partition = core.Partition.even(len(draws), len(self.positions), None, None)
         return grouped.fit(partition, options._replace(rng=options.seed()), with_errors=False)
+
+    def _refit_regression(self, fit: LinearFit, options: Options, draws: Array) -> Records:
+        """The predictors stay as they are. A ``Linear`` slot's estimate is its value in each row."""
+        model = offsets_at(at_rows(fit.model, self.positions), self.positions)
+        # Columns that are asked for may equal a sample by chance.
+        model = model._with(
+            {name: model._slots[name]._twin(columns=keys) for name, keys in fit._bound.design.keys.items()}
+        )
+        rows, count = predictors_at(fit, self.positions), len(draws)
+        codes, loglik, unused = np.zeros(count), np.full(count, np.nan), np.full(count, np.nan)
+        estimates: dict[str, Array] = {}
+        for index, sample in enumerate(draws):
+            try:
+                found = LinearFit(model, rows.part(sample, "a simulated sample"), options)
+            except (NoEstimateError, ConvergenceError, DataError) as error:
+                codes[index] = FAILED + (not isinstance(error, NoEstimateError))
+                continue
+            loglik[index] = found.loglik
+            for name, value in row_estimates(found).items():
+                if name not in estimates:
+                    estimates[name] = np.full((count, *np.shape(value)), np.nan)
+                estimates[name][index] = value
+        return Records(codes, loglik, unused, unused, estimates, {}, {}, {})
 
 
 def has_estimate(records: Records) -> Array:

@@ -61,12 +61,13 @@ def _family_tails(dist: Any, x: Array) -> Tails:
 
 
 def tails(model: Any, estimates: Values, x: Array) -> Tails:
-    """For samples in the rows of ``x``, each with its own estimates along their first axis."""
+    """For samples in the rows of ``x``, each with its own estimates along their first axis. An estimate
+    is one number, or one for each of the sample's rows."""
 
     def own(part: Any, prefix: str) -> Tails:
         names = [name for name in part._slots if prefix + name in estimates]
         return _family_tails(
-            part._with_unchecked({name: estimates[prefix + name][:, None] for name in names}), x
+            part._with_unchecked({name: estimates[prefix + name].reshape(len(x), -1) for name in names}), x
         )
 
     if not isinstance(model, Mixture):

@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from ..engines.linear import LinearFit
 from ..errors import DataError
 from ..inputs.arrays import one_of, show
 from ..judging.sample import Sample, inputs_of
@@ -11,16 +12,21 @@ from .densities import plot_density, plot_labels
 from .ellipses import plot_ellipses
 from .posteriors import plot_posterior
 from .quantiles import plot_qq, plot_survival
+from .regressions import plot_regression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _column_name(fit: Fit) -> str:
+def _column_name(fit: Fit, default: str = "x") -> str:
     rows, _ = inputs_of(fit)
     name = getattr(rows.x, "name", None)
     return str(
-        rows.named[0] if rows.named and rows.name != "x" else name if isinstance(name, str) and name else "x"
+        rows.named[0]
+        if rows.named and rows.name != "x"
+        else name
+        if isinstance(name, str) and name
+        else default
     )
 
 
@@ -34,6 +40,8 @@ def plot_fit(fit: Fit, kind: str, ax: "Axes | None", of: Any) -> "Axes":
     if kind == "density" and fit.model._event_ndim:
         return plot_ellipses(fit, ax, of)
     sample = Sample.of(fit, "a Q-Q plot")
+    if kind == "density" and isinstance(fit, LinearFit):
+        return plot_regression(fit, sample, _column_name(fit, "response"), ax, of)
     if of is not None:
         raise DataError(f"of is {show(of)}, but a {kind} plot of one column takes none")
     if kind == "qq":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..distributions.linear import has_linear
 from ..distributions.model import EMPTY, Model
 from ..errors import DataError, Error
 from ..fitting import fit_rows
@@ -72,6 +73,10 @@ def plot_posterior(fit: Fit, ax: "Axes | None", of: Any) -> "Axes":
         )
     slots, elements = fit.model._slots, {each.label: each for each in fit._uncertainty.elements}
     names = sorted((name for name in elements if name in slots), key=lambda name: slots[name] is EMPTY)
+    if not names and has_linear(fit.model):
+        raise DataError(
+            "the fit estimates only coefficients, which this plot does not draw; see fit.interval"
+        )
     if not names:
         raise DataError(
             "the fit estimates no scalar parameter, but this plot needs one; see fit.posterior or lk.grid"
@@ -97,7 +102,7 @@ def plot_posterior(fit: Fit, ax: "Axes | None", of: Any) -> "Axes":
             marks = {"MLE": fits[1].params[name], **marks}
         except Error:
             pass  # The likelihood alone has no maximum, which its curve will show.
-    if any(isinstance(slot, Model) and other not in copies for other, slot in slots.items()):
+    if any(isinstance(slot, Model) and other not in copies for other, slot in fit._slots().items()):
         marks = {"peak" if label == "MLE" else label: value for label, value in marks.items()}
     spans = [span for each in fits if math.isfinite(each.logpost) and (span := _span(each, name))]
     if not spans:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 600
+_RESIDUAL_NAMES = "normal quantile", "quantile residual"
 
 
 def _censored(sample: Sample) -> tuple[Array, Array, bool]:
@@ -80,6 +81,11 @@ def plot_qq(sample: Sample, model: Model, ax: "Axes | None") -> "Axes":
     if sample.labels is not None:
         raise DataError("the data are labels, but a Q-Q plot needs numbers; use kind='density'")
     dist, names, band = sample.dist, ("fitted quantile", "quantile of the data"), None
+    if sample.upper is not None and varies_by_row(dist) and not has_steps(dist):
+        # A row's residual lies between those of its bounds.
+        lower, upper = (_residuals(sample._replace(x=bound)) for bound in (sample.x, sample.upper))
+        dist, names = Normal(0, 1), _RESIDUAL_NAMES
+        sample = sample._replace(dist=dist, x=lower, upper=upper)
     if sample.upper is not None:
         values, cdf, has_jumps = _censored(sample)
         shares = (cdf + np.r_[0, cdf[:-1]]) / 2 if has_jumps else cdf
@@ -88,7 +94,7 @@ def plot_qq(sample: Sample, model: Model, ax: "Axes | None") -> "Axes":
         values, shares = values[some], shares[some]
     else:
         if varies_by_row(dist):
-            x, dist, names = _residuals(sample), Normal(0, 1), ("normal quantile", "quantile residual")
+            x, dist, names = _residuals(sample), Normal(0, 1), _RESIDUAL_NAMES
         else:
             x = on_turn(dist, sample.x)
         values, ranks, count = _order_statistics(x, sample.weights)
