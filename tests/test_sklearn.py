@@ -149,6 +149,17 @@ def test_reg_covar_holds_up_components_of_equal_rows(form):
     assert_allclose(fitted.precisions_, 1e3 * np.array(PRECISIONS[form]), atol=1e-6)
 
 
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_reg_covar_on_digits(form):
+    x = datasets.load_digits().data[:500]
+    ours = GaussianMixture(10, covariance_type=form, reg_covar=1e-6).fit(x)
+    # There are many optima, so ours is checked as a fixed point of scikit-learn's step.
+    start = {f"{name}_init": getattr(ours, f"{name}_") for name in ("weights", "means", "precisions")}
+    assert_allclose(
+        mixture.GaussianMixture(10, covariance_type=form, **start).fit(x).score(x), ours.score(x), rtol=1e-6
+    )
+
+
 @pytest.mark.parametrize("method", ["kmeans", "k-means++", "random", "random_from_data"])
 def test_every_init_params_finds_the_optimum(method):
     state = np.random.RandomState(1)
