@@ -191,7 +191,7 @@ def _estimated(model: Model, factors: list[Factor], prefix: str, values: Values)
 
 
 def fit_jointly(model: Mixture, rows: Observations, codes: Array, options: Options) -> list[Model]:
-    bound = bound_jointly(model, rows, codes, options.regularize)
+    bound = bound_jointly(model, rows, codes, bool(options.regularize))
     values = bound.layout.unpack(bound.compiled.fit_classes(bound.data, options.settings()))
     dists = [
         _estimated(model.components[0], factors, f"{index}.", values)
