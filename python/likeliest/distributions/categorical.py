@@ -137,10 +137,12 @@ class Categorical(Leaf, RowModel, Univariate):
         ]
 
     def _as_array(self) -> Array:
-        if len({type(label) for label in self._labels}) == 1 and isinstance(
+        is_plain = len({type(label) for label in self._labels}) == 1 and isinstance(
             self._labels[0], int | float | str
-        ):
-            return np.array(self._labels)
+        )
+        # NumPy's own types would round a huge integer.
+        if is_plain and (array := np.array(self._labels)).tolist() == list(self._labels):
+            return array
         return np.fromiter(self._labels, object, len(self._labels))
 
     def _numbers(self) -> tuple[Array, Array]:

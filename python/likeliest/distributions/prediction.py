@@ -61,11 +61,11 @@ def given(model: Any, data: Any, known: Mapping[str, Any]) -> Any:
         return CategoricalStack(
             Categorical(labels=model.labels), {"probs": softmax(eta, axis=1)}, (design.count,)
         )
-    values = {name: _linked(model._form.domains[name], own) for name, own in zip(linears, eta.T)}
+    values = {name: linked_values(model._form.domains[name], own) for name, own in zip(linears, eta.T)}
     return stacked(model._with(dict.fromkeys(linears, EMPTY)), values, (design.count,))
 
 
-def _linked(domain: Any, eta: Array) -> Array:
+def linked_values(domain: Any, eta: Array) -> Array:
     if np.isfinite(domain.high):
         return np.asarray(special().expit(eta))
     with np.errstate(over="ignore"):

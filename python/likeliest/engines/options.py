@@ -41,6 +41,7 @@ class Options(NamedTuple):
             whole_number(self.rng, "rng", 0, 2**64 - 1)
         n_starts = None if self.n_starts is None else whole_number(self.n_starts, "n_starts", 1, 10**6)
         return self._replace(
+            regularize=bool(self.regularize),
             n_starts=n_starts,
             max_iter=None if self.max_iter is None else whole_number(self.max_iter, "max_iter", 0),
         )

@@ -15,20 +15,13 @@ from .sample import counted
 
 #: Each list starts with the widest support, whose error is the one to show if no family takes the data.
 _COUNTS = (discrete.Poisson, discrete.NegativeBinomial, discrete.Geometric, discrete.Bernoulli)
-_MEASUREMENTS = (
-    *(
-        real.Normal,
-        real.Laplace,
-        real.Cauchy,
-        real.Logistic,
-        real.StudentT,
-        real.Gumbel,
-        real.GEV,
-        real.Uniform,
-    ),
-    *(positive.Exponential, positive.Gamma, positive.InverseGamma, positive.LogNormal, positive.Weibull),
-    *(positive.Pareto, positive.GeneralizedPareto, positive.Beta),
-)
+_MEASUREMENTS = [
+    family
+    for module in (real, positive)
+    for family in vars(module).values()
+    if isinstance(family, type) and family.__module__ == module.__name__
+    if family not in (real.Symmetric, real.VonMises)
+]
 _WHOLE = "the data are whole numbers, so only discrete families were tried; to try others, list them"
 
 

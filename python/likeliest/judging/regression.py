@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..distributions.categorical import Categorical
-from ..distributions.design import _linked
 from ..distributions.linear import Linear
 from ..distributions.model import Values
+from ..distributions.prediction import linked_values
 from ..distributions.stack import CategoricalStack
 from ..engines.linear import LinearFit
 from ..inputs.arrays import Array
@@ -22,7 +22,9 @@ def row_estimates(fit: LinearFit) -> Values:
     eta = bound.compiled.predict(bound.design.arrays, bound.design.count, fit._solution.raw)
     if bound.family is None:
         return {"probs": softmax(eta, axis=1)}
-    linked = {name: _linked(bound.family._form.domains[name], own) for name, own in zip(bound.names, eta.T)}
+    linked = {
+        name: linked_values(bound.family._form.domains[name], own) for name, own in zip(bound.names, eta.T)
+    }
     return {**{name: value for name, value in fit._estimates.items() if "." not in name}, **linked}
 
 

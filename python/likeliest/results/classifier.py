@@ -14,7 +14,6 @@ from ..distributions.mixture import Mixture
 from ..distributions.model import Model, frozen
 from ..errors import DataError
 from ..inputs.arrays import Array, as_numbers, require
-from ..inputs.grouping import objects
 from ..logspace import log_softmax, logsumexp, softmax
 from ..storage import Saveable
 from .text import Report, Reported, entries, number, shortened
@@ -77,9 +76,7 @@ class Classifier(Reported, Saveable):
     @functools.cached_property
     def classes(self) -> Array:
         """The sorted labels."""
-        classes, labels = self._prior._as_array(), list(self._prior._labels)
-        # NumPy's own types would round a huge integer.
-        classes = classes if classes.tolist() == labels else objects(labels)
+        classes = self._prior._as_array()
         classes.flags.writeable = False
         return classes
 

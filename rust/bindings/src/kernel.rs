@@ -175,7 +175,9 @@ fn elementwise<'py>(
     })?;
     let walks: Vec<Walk> = tables.iter().map(|table| table.broadcast(&shape)).collect();
     filled(py, &shape, |out| {
-        write(&walks, out);
+        if !out.is_empty() {
+            write(&walks, out);
+        }
         Ok(())
     })
 }

@@ -185,7 +185,16 @@ impl Scalars {
     fn maximise_one(&self, of: &Expectation, position: usize, effort: Effort, theta: &mut [f64]) -> Step {
         let (member, sample) = (&self.members[position], self.share(of, position));
         let mut start = Theta::from(self.own(member, of.theta));
-        if !(sample.weight > 0.0) {
+        let is_idle = |row: usize| {
+            sample.observed.x.get(row).is_nan()
+                || sample.weights.as_ref().is_some_and(|weights| weights.get(row) == 0.0)
+        };
+        let has_no_cells = sample.extent.has_nan
+            && match of.stats.expansions.get(position) {
+                Some((_, taylor)) => taylor.hessian.iter().all(|&entry| entry == 0.0),
+                None => (0..sample.observed.x.len).all(is_idle),
+            };
+        if !(sample.weight > 0.0) || has_no_cells {
             return Ok(());
         }
         let may_be_exact =

@@ -192,7 +192,7 @@ impl Gaussians {
                     .map(|position| self.moments_of(of, position).second[self.diagonal(i)])
                     .sum::<f64>()
             };
-            if (0..d).any(|i| cov[self.diagonal(i)] < 1e-4 * about_centre(i)) {
+            if (0..d).any(|i| cov[self.diagonal(i)] + self.ridge * weights[i] < 1e-4 * about_centre(i)) {
                 return Err(Failure::OffCentre);
             }
             if weights.iter().all(|&weight| weight == 0.0) {
