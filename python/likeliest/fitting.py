@@ -15,6 +15,7 @@ from .distributions.vector import check_simplex
 from .engines import streams
 from .engines.binding import Bound
 from .engines.columns import ColumnsFit
+from .engines.jobs import Job
 from .engines.linear import LinearFit
 from .engines.mixture import MixtureFit
 from .engines.options import DEFAULTS, Options
@@ -22,8 +23,8 @@ from .engines.scalar import ScalarFit
 from .engines.summary import UnsummarisedError, has_statistics, summarised
 from .errors import DataError, NoEstimateError
 from .inputs.arrays import as_numbers, show
-from .inputs.chunks import Stream
-from .inputs.table import Observations
+from .inputs.chunks import ONE_SHOT, Stream
+from .inputs.table import Keys, Observations
 from .results.fit import Fit
 
 
@@ -86,10 +87,13 @@ def fit(
     return fit_rows(model, rows, options)
 
 
+def _columns_of(given: Model) -> Keys | None:
+    return given._column_names if isinstance(given, RowModel) and not given._own_keys() else None
+
+
 def _aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Observations]:
     """The model and its rows with the labels and the order of columns that a distribution was fitted with."""
-    names = given._column_names if isinstance(given, RowModel) and not given._own_keys() else None
-    return model._labelled_like(given), rows.matched(names)
+    return model._labelled_like(given), rows.matched(_columns_of(given))
 
 
 def fit_rows(model: Model, rows: Observations, options: Options) -> Fit:
@@ -105,23 +109,27 @@ def fit_rows(model: Model, rows: Observations, options: Options) -> Fit:
 def fit_stream(model: Model, stream: Stream, options: Options) -> Fit:
     """One pass if the rows have sufficient statistics. Otherwise a survey, and one pass for each
     iteration."""
-    streams.check_streamable(model)
+    streams.check_by_name(model)
     if options.start is not None:
-        model = model._labelled_like(options.start)
+        model, stream.reader.columns = model._labelled_like(options.start), _columns_of(options.start)
     # Weak priors on a covariance are scaled by the rows themselves.
-    if has_statistics(model) and not (options.regularize and model._event_ndim):
+    is_summarised = has_statistics(model) and not (options.regularize and model._event_ndim)
+    if is_summarised:
         with contextlib.suppress(UnsummarisedError):
             return summarised(model, stream).fitted(options)
-    rows, model, names, digests = streams.survey(stream, model)
-    model = streams.with_labels(model, rows)
+    streams.check_streamable(model)
+    rows, surveyed, names, digests = streams.survey(stream, model)
+    if is_summarised and isinstance(model, Scalar) and rows.vector()[1] is None:
+        # The censored chunk that ended the first pass did not come again.
+        raise DataError(ONE_SHOT)
+    surveyed = streams.with_labels(surveyed, rows)
+    model = streams.with_open_columns(surveyed, model, rows)
     if isinstance(model, Independent) and options.start is None:
         # All columns climb in the same passes, from their own fits to the sample.
         with contextlib.suppress(NoEstimateError):
             options = options._replace(start=fit_rows(model, rows, options).dist)
-    rows = streams.attached(stream, streams.Job(model, names), rows, digests)
-    result = (
-        MixtureFit(model, rows, options) if isinstance(model, Independent) else fit_rows(model, rows, options)
-    )
+    rows = streams.attached(stream, Job(surveyed, names), rows, digests)
+    result = (MixtureFit if isinstance(model, Independent) else fit_rows)(model, rows, options)
     result.model = streams.without_sample(result.model, model)
     return result
 

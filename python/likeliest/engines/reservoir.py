@@ -99,7 +99,7 @@ class Reservoir:
         self.stride = 1
         self._pieces: list[Piece] = []
         self._examples: list[Piece] = []
-        self._seen: set[Hashable] = set()
+        self.labels: set[Hashable] = set()
         self._size = 0
 
     def wanted(self, count: int, columns: int, partitions: int | None) -> int:
@@ -110,8 +110,8 @@ class Reservoir:
 
     def add(self, piece: Piece, extra: Piece, labels: list[Hashable], columns: int) -> None:
         """Row ``i`` of ``extra`` holds ``labels[i]``."""
-        new = [row for row, label in enumerate(labels) if label not in self._seen]
-        self._seen.update(labels)
+        new = [row for row, label in enumerate(labels) if label not in self.labels]
+        self.labels.update(labels)
         self._examples += [extra.taken(np.array(new))] if new else []
         self._pieces.append(piece)
         self._size += len(piece.counts)
@@ -133,16 +133,10 @@ class Reservoir:
             math.ceil(step),
         )
 
-    def rows(self, like: tuple[str, bool]) -> Observations:
-        """The sample, under the name and the policy for missing cells of the chunks."""
+    def rows(self, nan_policy: str) -> Observations:
         is_whole = all((piece.counts == 1).all() for piece in self._pieces)
         piece = joined(self._pieces + ([] if is_whole else self._examples))
         weights = piece.weights * piece.counts
-        rows = Observations(
-            piece.x,
-            piece.data,
-            None if (weights == 1).all() else weights,
-            "omit" if like[1] else "raise",
-            piece.y,
+        return Observations(
+            piece.x, piece.data, None if (weights == 1).all() else weights, nan_policy, piece.y
         )
-        return rows.renamed(like[0])

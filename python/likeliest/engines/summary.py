@@ -19,12 +19,14 @@ from ..errors import DataError, NoRowsError
 from ..inputs.arrays import Array, is_missing, require, show
 from ..inputs.chunks import Stream
 from ..inputs.grouping import objects
+from ..inputs.labels import ordered
 from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit
 from .binding import Bound, bind
 from .columns import ColumnsFit
 from .mixture import MixtureFit
 from .options import Options
+from .sampling import Chunk
 from .scalar import ScalarFit
 
 
@@ -70,7 +72,9 @@ class Summary:
     """
 
     def __init__(self, model: Model) -> None:
-        check_priors(getattr(model, "_slots", {}))
+        if not isinstance(model, Model):
+            raise DataError(f"model is {show(model)}, but it must be a model such as lk.Normal()")
+        check_priors(model._slots)
         if not has_statistics(model):
             raise DataError(
                 f"{show(model)} has no sufficient statistics of a fixed size, so it has no Summary; "
@@ -101,43 +105,33 @@ class Summary:
         """The summary of these rows alone."""
         model = self.model
         if isinstance(model, Scalar):
-            data = bind(model, rows)[1]
-            if data[1] is not None:
-                raise UnsummarisedError(
-                    "censored rows have no sufficient statistics; lk.Chunks fits them in a few passes"
-                )
-            digest = model._compiled_model.digest(data)
-            if moments := model._compiled_model.moments(digest):
-                return self._holding(digest, moments[2])
-            weights = np.ones(len(data[0])) if rows.weights is None else rows.weights.astype(float)
-            counts = (weights > 0) & ~np.isnan(data[0])
-            return self._holding(
-                _two_rows(model, data[0][counts].astype(float), weights[counts]), float(weights[counts].sum())
-            )
+            return self._of_numbers(rows)
         if isinstance(rows.x, list | tuple | np.ndarray) and not len(rows.x):
             raise NoRowsError
-        rows = rows.matched(self._columns[0] if self._columns[1] else None)
-        table = Table(rows.x, rows.name, as_column=not model._event_ndim and isinstance(rows.x, list | tuple))
-        keys = model._own_keys() or table.keys
-        rows.check_length(count := table.count(keys))
-        weights = np.ones(count) if rows.weights is None else rows.weights.astype(float)
-        require(
-            (weights >= 0) & (weights < np.inf), weights, "weights", "weights must be finite and not negative"
-        )
-        if rows.omit_missing:
-            weights = weights * np.any([table.is_present(key) for key in keys], axis=0)
+        chunk = Chunk(model, rows.matched(self._columns[0] if self._columns[1] else None))
+        weights = np.ones(chunk.count) if chunk.weights is None else chunk.weights.astype(float)
         if not weights.any():
             raise NoRowsError
+        if isinstance(model, Categorical):
+            return self._holding(self._counted(chunk.x, rows, weights), float(weights.sum()))
         state = (
-            self._counted(table, rows, weights)
-            if isinstance(model, Categorical)
-            else self._parts(table, rows)
-            if isinstance(model, Independent)
-            else self._digested(table, rows, weights)
+            self._parts(chunk.x, rows) if isinstance(model, Independent) else self._digested(chunk, weights)
         )
-        return self._holding(
-            state, float(weights.sum()), (keys, table.has_names) if model._event_ndim else ((), False)
-        )
+        return self._holding(state, float(weights.sum()), (chunk.keys, chunk.x.has_names))
+
+    def _of_numbers(self, rows: Observations) -> "Summary":
+        compiled, data = self.model._compiled_model, bind(self.model, rows)[1]
+        if data[1] is not None:
+            raise UnsummarisedError(
+                "censored rows have no sufficient statistics; lk.Chunks fits them in a few passes"
+            )
+        digest = compiled.digest(data)
+        if moments := compiled.moments(digest):
+            return self._holding(digest, moments[2])
+        weights = np.ones(len(data[0])) if rows.weights is None else rows.weights.astype(float)
+        counts = (weights > 0) & ~np.isnan(data[0])
+        state = _two_rows(self.model, data[0][counts].astype(float), weights[counts])
+        return self._holding(state, float(weights[counts].sum()))
 
     def _counted(self, table: Table, rows: Observations, weights: Array) -> Counter[Any]:
         if len(table.keys) != 1:
@@ -168,10 +162,12 @@ class Summary:
 
         return [part(*factor) for factor in self._factors(table.keys)]
 
-    def _digested(self, table: Table, rows: Observations, weights: Array) -> tuple[bytes, float]:
+    def _digested(self, chunk: Chunk, weights: Array) -> tuple[bytes, float]:
         """The core's digest, and a row's total, which is all that a composition needs of a row."""
-        bound = Bound.of(self.model, rows)
-        if rows.omit_missing and not all(table.is_present(key)[weights > 0].all() for key in table.keys):
+        bound = Bound.of(self.model, chunk.rows)
+        if chunk.rows.omit_missing and not all(
+            chunk.is_present(key)[weights > 0].all() for key in chunk.keys
+        ):
             raise UnsummarisedError(
                 "rows with missing cells have no sufficient statistics; lk.Chunks fits them in a few passes"
             )
@@ -191,7 +187,8 @@ class Summary:
         if self._state is None or other._state is None:
             return other if self._state is None else self
         if self._columns[0] != other._columns[0]:
-            raise DataError(
+            is_reordered = set(self._columns[0]) == set(other._columns[0])
+            raise (UnsummarisedError if is_reordered else DataError)(
                 f"one summary has the columns {list(self._columns[0])}, but the other has "
                 f"{list(other._columns[0])}"
             )
@@ -219,10 +216,7 @@ class Summary:
         if state is None:
             raise NoRowsError("the summary has no rows, but a fit needs at least one row")
         if isinstance(model, Independent):
-            parts = iter(state)
-            return ColumnsFit(
-                model, self._stand_in().standing_for(()), options, lambda _, __, own: next(parts).fitted(own)
-            )
+            return self._fitted_columns(options)
         if isinstance(model, Categorical):
             return MixtureFit(
                 model, Observations(objects(state), None, list(state.values()), "raise"), options
@@ -237,6 +231,17 @@ class Summary:
         return ScalarFit(
             model, Observations(x, None, [weight / 2] * 2, "raise").standing_for((state, None)), options
         )
+
+    def _fitted_columns(self, options: Options) -> Fit:
+        columns = self.model.parts if self.model._own_keys() else self._columns[0]
+        # The labels must come from the parts, and not from the row that stands in.
+        model = Independent({column: part._labelled() for column, part in zip(columns, self._state)})
+        rows, parts = self._stand_in().standing_for(()), iter(self._state)
+        return ColumnsFit(model, rows, options, lambda _, __, own: next(parts).fitted(own))
+
+    def _labelled(self) -> Any:
+        is_open = isinstance(self.model, Categorical) and self.model.labels is None and self._state
+        return self.model._with({"labels": ordered(self._state)}) if is_open else self.model
 
     def __repr__(self) -> str:
         return f"<Summary of {self.model!r}: n {self.n:g}>"

@@ -13,22 +13,26 @@ from ..errors import DataError, NoRowsError
 from .arrays import show
 from .censored import Censored
 from .labels import Labelled
-from .table import Observations
+from .table import Keys, Observations
 
 #: Takes a chunk's position and its rows.
 Task = Callable[[int, Observations], Any]
 
-_ONE_SHOT = (
+ONE_SHOT = (
     "the chunks ran out on a later pass, and this fit needs several. Give lk.Chunks a function that "
-    "returns a "
-    "fresh iterator each time"
+    "returns a fresh iterator each time"
 )
 
 
+def changed(how: str) -> DataError:
+    return DataError(
+        f"the chunks changed between passes: a later one had {how}. Each must yield the same rows"
+    )
+
+
 class Chunks:
-    """Data that are read a chunk at a time. ``make_iterator()`` must start afresh at each call, and yield the
-    same
-    rows: as arrays, frames, Arrow batches, dicts of columns or ``Censored``.
+    """Data that are read a chunk at a time. ``make_iterator()`` must start afresh at each call, and yield
+    the same rows: as arrays, frames, Arrow batches, dicts of columns or ``Censored``.
 
     It stands for ``x``, ``data``, ``weights`` or ``y``. Several are read side by side.
 
@@ -61,15 +65,21 @@ def _is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
 
 
-def _is_empty(chunk: Any) -> bool:
+def _is_name(value: Any, role: str) -> bool:
+    """Whether an argument only names columns of data."""
+    if isinstance(value, list | tuple):
+        return role == "x" and all(isinstance(key, str) for key in value)
+    if isinstance(value, Censored):
+        return value._bounds is None and not any(map(np.ndim, value._arguments))
+    return isinstance(value, str | int)
+
+
+def _length(chunk: Any) -> int:
     if isinstance(chunk, Mapping):
-        return all(map(_is_empty, chunk.values()))
-    return (
-        not isinstance(chunk, Censored)
-        and getattr(chunk, "ndim", 1) > 0
-        and hasattr(chunk, "__len__")
-        and not len(chunk)
-    )
+        return max(map(_length, chunk.values()), default=0)
+    if isinstance(chunk, Censored):
+        return _length(chunk._bounds and chunk._bounds[0])
+    return len(chunk) if getattr(chunk, "ndim", 1) and hasattr(chunk, "__len__") else 1
 
 
 def _partitions(parts: dict[str, Any]) -> list[Any]:
@@ -94,11 +104,15 @@ class Reader:
         self.roles, self.named, self.nan_policy = roles, named, nan_policy
         #: If not empty, only the rows of this class count.
         self.only: tuple[Hashable, ...] = ()
+        #: The columns of x to read, in this order, if it has names.
+        self.columns: Keys | None = None
 
-    def __call__(self, task: Task, index: int, *chunks: Any) -> Any:
-        """The task's result, or ``None`` if no row counts."""
-        if all(map(_is_empty, chunks)):
-            return None
+    def __call__(self, task: Task, index: int, *chunks: Any) -> tuple[int, Any]:
+        """The chunk's length, and the task's result or ``None`` if no row counts."""
+        length = max(map(_length, chunks))
+        return length, self._run(task, index, chunks) if length else None
+
+    def _run(self, task: Task, index: int, chunks: tuple[Any, ...]) -> Any:
         given = {**self.named, **dict(zip(self.roles, chunks))}
         try:
             rows = Observations(given["x"], given["data"], given["weights"], self.nan_policy, given["y"])
@@ -106,7 +120,7 @@ class Reader:
                 is_member = Labelled.of(rows.classes, "y").codes(self.only).ravel() == 0
                 rows = rows.reweighted(is_member * (1.0 if rows.weights is None else rows.weights))
                 rows.classes = None
-            return task(index, rows)
+            return task(index, rows.matched(self.columns))
         except NoRowsError:
             return None
         except DataError as error:
@@ -121,7 +135,9 @@ class Stream:
     """The arguments of a fit, of which some come in chunks."""
 
     def __init__(self, parts: dict[str, Any], reader: Reader) -> None:
-        self._parts, self.reader, self._passes = parts, reader, 0
+        self._parts, self.reader = parts, reader
+        #: How many passes have begun, and the rows in the first that ended.
+        self._passes, self._count = 0, 0
         self._delayed = _partitions(parts) if _is_dask(next(iter(parts.values()))) else None
         #: The weight of each class, once the chunks have been surveyed.
         self.class_weights: dict[Hashable, float] = {}
@@ -137,15 +153,7 @@ class Stream:
             raise DataError(f"{' and '.join(parts)} must all be Chunks, or all be Dask collections")
         named = {role: value for role, value in given.items() if role not in parts}
         for role, value in named.items():
-            is_names = (
-                isinstance(value, list | tuple) and all(isinstance(key, str) for key in value) and role == "x"
-            )
-            if not (
-                value is None
-                or isinstance(value, str | int)
-                or is_names
-                or (isinstance(value, Censored) and value._bounds is None)
-            ):
+            if not (value is None or _is_name(value, role)):
                 raise DataError(
                     f"{next(iter(parts))} comes in chunks, so {role} must too, or name a column of data"
                 )
@@ -181,14 +189,18 @@ class Stream:
 
             run = dask.delayed(functools.partial(self.reader.on_worker, task), pure=False)
             results = dask.compute(*(run(index, *chunks) for index, chunks in enumerate(self._chunks())))
-        has_rows = False
-        for result in results:
+        count, has_rows = 0, False
+        for length, result in results:
+            count += length
             if result is not None:
                 has_rows = True
                 yield result
+        if not count and self._passes > 1:
+            raise DataError(ONE_SHOT)
+        self._count = self._count or count
+        if count != self._count:
+            raise changed(f"{count:,} rows, where the first had {self._count:,}")
+        if not has_rows and self._passes > 1 and not self.reader.only:
+            raise changed("no row that counts")
         if not has_rows:
-            raise (
-                DataError(_ONE_SHOT)
-                if self._passes > 1
-                else NoRowsError("the chunks have no rows, but a fit needs at least one row")
-            )
+            raise NoRowsError("the chunks have no rows, but a fit needs at least one row")
