@@ -2,6 +2,9 @@
 
 import datetime
 import decimal
+import math
+import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,9 +23,11 @@ from .distributions import (
     truncated,
 )
 from .distributions.custom import from_scipy
-from .distributions.model import Model, Node, is_free
+from .distributions.model import EMPTY, Model, Node, is_free
 from .distributions.rows import RowModel
+from .distributions.scalar import Scalar
 from .distributions.stack import stacked
+from .distributions.vector import length_of
 from .errors import DataError
 from .inputs.arrays import Array, show
 from .inputs.grouping import GroupKeys, objects
@@ -35,6 +40,9 @@ from .storage import VERSION, Saveable, checksum
 
 #: Real models nest a dozen deep.
 _DEEPEST = 60
+#: How many values a text may unfold into, beyond one for each of its characters.
+_MOST_UNFOLDED = 200_000
+_DTYPES = r"bool|object|U|S|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64(\[\d*[a-zA-Z]+\])?"
 _MODULES = (
     categorical,
     compositions,
@@ -82,6 +90,20 @@ def _floats(value: Any) -> Any:
     return value if isinstance(value, np.ndarray) else float(value)
 
 
+def _errors(estimates: dict[str, Any], elements: Any, stderr: Any, free: Any, among: Any) -> tuple[Any, ...]:
+    """They stay packed until they are read, since the whole matrix may be far larger than the text."""
+    elements = [Element(str(label), targets, tuple(map(float, ends))) for label, targets, ends in elements]  # type: ignore[arg-type]
+    unpacked = Uncertainty(elements, _floats(stderr), _floats(among))
+    _expect(
+        unpacked.flatten(estimates).shape == stderr.shape
+        and among.shape == (len(free), len(free))
+        and all(type(place) is int and 0 <= place < len(elements) for place in free),
+        "the standard errors do not match the estimates",
+    )
+    unpacked.spread(stderr, estimates)
+    return elements, stderr, list(free), among
+
+
 def _fit(
     model: Model,
     estimates: dict[str, Any],
@@ -101,29 +123,9 @@ def _fit(
         outcome[0] in STATUSES and _floats(trace).ndim == 1 and isinstance(posterior, Model | None),
         "a fit's outcome is not valid",
     )
-    uncertainty = None
-    if errors is not None:
-        elements, stderr, free, among = errors
-        uncertainty = Uncertainty.among(
-            [Element(str(label), targets, ends) for label, targets, ends in elements],
-            _floats(stderr),
-            list(free),
-            _floats(among),
-        )
-        _expect(
-            uncertainty.flatten(estimates).shape == stderr.shape,
-            "the standard errors do not match the estimates",
-        )
-    fit = SavedFit(
-        model,
-        estimates,
-        Outcome(outcome[0], *map(float, outcome[1:])),
-        int(freedom),
-        trace,
-        uncertainty,
-        posterior,
-        names,
-    )
+    outcome = Outcome(outcome[0], *map(float, outcome[1:]))
+    errors = None if errors is None else _errors(estimates, *errors)
+    fit = SavedFit(model, estimates, outcome, int(freedom), trace, errors, posterior, names and tuple(names))
     _expect(fit.dist, "the estimates are not a distribution")
     return fit
 
@@ -144,7 +146,7 @@ def _groups(
     model: Model, keys: Any, records: Any, freedom: int, priors: Any, conjugate: Any, unseen: Any
 ) -> GroupFits:
     columns, shape, library = keys
-    count = int(np.prod(shape))
+    count = math.prod(map(operator.index, shape))
     _expect(
         columns and all(column.shape == (count,) for column in columns.values()),
         "the groups' keys are not valid",
@@ -176,6 +178,18 @@ def _datetime(text: str, zone: str | None) -> datetime.datetime:
     return moment if zone is None else moment.astimezone(ZoneInfo(zone))
 
 
+def _fraction(*terms: Any) -> Any:
+    from fractions import Fraction
+
+    return Fraction(*map(operator.index, terms))
+
+
+def _uuid(text: str) -> Any:
+    from uuid import UUID
+
+    return UUID(text)
+
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "float": lambda text: float(text),
     "scalar": lambda array: array[()],
@@ -187,7 +201,10 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "time": datetime.time.fromisoformat,
     "datetime": _datetime,
     "timedelta": datetime.timedelta,
-    "decimal": decimal.Decimal,
+    "decimal": lambda text: decimal.Decimal(str(text)),
+    "fraction": _fraction,
+    "uuid": _uuid,
+    "complex": complex,
     "bytes": bytes.fromhex,
     "Model": _model,
     "Stack": stacked,
@@ -197,35 +214,57 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _array(node: dict[str, Any], depth: int) -> Array:
-    name, values = node["dtype"], node["values"]
-    _expect(
-        isinstance(name, str)
-        and isinstance(values, list)
-        and (name in ("U", "S") or np.dtype(name).kind in "biufmMO"),
-        "an array's type is not valid",
-    )
-    if name == "object":
-        array = objects(_decoded(value, depth + 1) for value in values)
-    elif name.startswith(("datetime", "timedelta")):
-        array = np.array(values, np.int64).view(name)
-    else:
-        array = np.array([value.encode("latin-1") for value in values] if name == "S" else values, name)
-    return array.reshape(node["shape"])
+def _unfolded(name: str, positional: list[Any], keywords: dict[str, Any], _: Any) -> int:
+    """About how many values a model makes from fewer: by copying, from a diagonal, or by broadcasting."""
+    given = [*positional, *keywords.values()]
+    if name == "Mixture":
+        sizes = [len(part._slots) for part in given if isinstance(part, Model)]
+        copies = [
+            own if type(own) is int else np.size(own) for own in given if isinstance(own, int | np.ndarray)
+        ]
+        return max(sizes, default=0) * max(copies, default=1)
+    if name in ("MultivariateNormal", "InverseWishart"):
+        matrix = [*positional[1:], keywords.get("cov", keywords.get("scale", EMPTY))][0]
+        return 0 if is_free(matrix) or np.ndim(matrix) > 1 else max(map(length_of, given)) ** 2
+    if issubclass(_MODELS.get(name, Scalar), Scalar):
+        inner = [slot for own in given if name == "Truncated" for slot in getattr(own, "_slots", {}).values()]
+        shapes = [own.shape for own in given + inner if isinstance(own, np.ndarray)]
+        return math.prod(np.broadcast_shapes(*shapes)) // 100
+    return 0
 
 
-def _decoded(node: Any, depth: int) -> Any:
-    if depth > _DEEPEST:
-        raise RecursionError
-    if isinstance(node, list):
-        return [_decoded(value, depth + 1) for value in node]
-    if not isinstance(node, dict):
-        return node
-    return (
-        _array(node, depth)
-        if node["type"] == "array"
-        else _BUILDERS[node["type"]](*_decoded(list(node["args"]), depth))
-    )
+class _Decoder:
+    def __init__(self, length: int) -> None:
+        self._room = _MOST_UNFOLDED + length
+
+    def decoded(self, node: Any, depth: int) -> Any:
+        if depth > _DEEPEST:
+            raise RecursionError
+        if isinstance(node, list):
+            return [self.decoded(value, depth + 1) for value in node]
+        if not isinstance(node, dict):
+            return node
+        if node["type"] == "array":
+            return self._array(node["dtype"], node["values"], depth).reshape(node["shape"])
+        arguments = self.decoded(list(node["args"]), depth)
+        if node["type"] == "Model":
+            self._room -= max(_unfolded(*arguments), 0)
+            _expect(self._room >= 0, "its models are far larger than the text")
+        return _BUILDERS[node["type"]](*arguments)
+
+    def _array(self, name: str, values: list[Any], depth: int) -> Array:
+        _expect(re.fullmatch(_DTYPES, name) and isinstance(values, list), "an array's type is not valid")
+        if name == "object":
+            return objects(self.decoded(value, depth + 1) for value in values)
+        if name.startswith(("datetime", "timedelta")):
+            return np.array(values, np.int64).view(name)
+        if name not in ("U", "S"):
+            return np.array(values, name)
+        lengths = list(map(str.__len__, values))
+        texts = [value.encode("latin-1") for value in values] if name == "S" else values
+        # One long string pads all the others.
+        is_ragged = max(lengths, default=0) * len(values) > 100 * (sum(lengths) + len(values))
+        return objects(texts) if is_ragged else np.array(texts, name)
 
 
 def from_json(text: str | bytes) -> Any:
@@ -248,12 +287,12 @@ def from_json(text: str | bytes) -> Any:
             _expect(
                 document["checksum"] == checksum(json.dumps(document["value"])), "its checksum does not match"
             )
-            value = _decoded(document["value"], 0)
+            value = _Decoder(len(text)).decoded(document["value"], 0)
             _expect(isinstance(value, Saveable), "it holds no model or result")
             return value
     except RecursionError:
         raise DataError(f"the text is nested too deeply: the limit is {_DEEPEST} levels") from None
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError) as error:
+    except Exception as error:  # The builders may be handed anything.
         cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
         raise DataError(f"the text is damaged, or is not a saved model or result: {cause}") from None
     raise DataError(

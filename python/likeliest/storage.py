@@ -42,16 +42,19 @@ def _number(value: float) -> float | str:
 
 
 def _array(array: Any) -> dict[str, Any]:
-    if array.dtype.kind == "O":
-        values = [_encoded(value) for value in array.flat]
+    kind, flat = array.dtype.kind, array.ravel()
+    name = kind if kind in "US" else array.dtype.name
+    if kind in "mM":
+        values = flat.astype(np.int64).tolist()
+    elif kind == "S":
+        values = [value.decode("latin-1") for value in flat.tolist()]
+    elif kind == "f" and array.itemsize <= 8:
+        values = flat.tolist() if np.isfinite(flat).all() else list(map(_number, flat.tolist()))
+    elif kind in "biuU":
+        values = flat.tolist()
     else:
-        values = (array.astype(np.int64) if array.dtype.kind in "mM" else array).ravel().tolist()
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        values = list(map(_number, values))
-    if array.dtype.kind == "S":
-        values = [value.decode("latin-1") for value in values]
-    dtype = array.dtype.kind if array.dtype.kind in "US" else array.dtype.name
-    return {"type": "array", "dtype": dtype, "shape": array.shape, "values": values}
+        name, values = "object", list(map(_encoded, flat))
+    return {"type": "array", "dtype": name, "shape": array.shape, "values": values}
 
 
 def _tagged(name: str, *arguments: Any) -> dict[str, Any]:
@@ -70,18 +73,23 @@ def _encoded(value: Any) -> Any:
         return _array(value)
     if isinstance(value, np.datetime64 | np.timedelta64):
         return _tagged("scalar", np.array(value))
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and not isinstance(value.item(), np.generic):
         return _encoded(value.item())
     if isinstance(value, list):
         return list(map(_encoded, value))
-    if isinstance(value, tuple | frozenset):
-        return _tagged("tuple" if isinstance(value, tuple) else "frozenset", list(value))
+    if isinstance(value, tuple):
+        return _tagged("tuple", list(value))
+    if isinstance(value, frozenset):
+        return _tagged("frozenset", sorted(value, key=repr))
     if isinstance(value, dict):
         return _tagged("dict", [list(pair) for pair in value.items()])
     return _label(value)
 
 
 def _label(value: Any) -> Any:
+    import fractions
+    import uuid
+
     if value is ...:
         return _tagged("empty")
     if getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0):
@@ -93,12 +101,14 @@ def _label(value: Any) -> Any:
         return _tagged("date" if isinstance(value, datetime.date) else "time", value.isoformat())
     elif isinstance(value, datetime.timedelta):
         return _tagged("timedelta", value.days, value.seconds, value.microseconds)
-    elif isinstance(value, decimal.Decimal | bytes):
-        return (
-            _tagged("decimal", str(value))
-            if isinstance(value, decimal.Decimal)
-            else _tagged("bytes", value.hex())
-        )
+    elif isinstance(value, decimal.Decimal | uuid.UUID):
+        return _tagged("uuid" if isinstance(value, uuid.UUID) else "decimal", str(value))
+    elif isinstance(value, fractions.Fraction):
+        return _tagged("fraction", value.numerator, value.denominator)
+    elif isinstance(value, complex):
+        return _tagged("complex", value.real, value.imag)
+    elif isinstance(value, bytes):
+        return _tagged("bytes", value.hex())
     raise DataError(
         f"{value!r} cannot be saved as JSON, which holds no code and only the standard kinds of label; "
         "pickle it instead"

@@ -1,5 +1,6 @@
 """A fit without its data."""
 
+import functools
 from typing import Any, NoReturn
 
 from ..distributions.model import Model, Values
@@ -7,7 +8,7 @@ from ..distributions.rows import RowModel
 from ..errors import DataError
 from ..inputs.arrays import Array
 from ..inputs.table import Keys
-from .fit import Fit, Outcome
+from .fit import Fit, Outcome, packed
 from .uncertainty import Uncertainty
 
 
@@ -21,7 +22,7 @@ class SavedFit(Fit):
         outcome: Outcome,
         freedom: int,
         trace: Array,
-        uncertainty: Uncertainty | None,
+        uncertainty: Uncertainty | tuple[Any, ...] | None,
         posterior: Model | None = None,
         column_names: Keys | None = None,
     ) -> None:
@@ -50,14 +51,19 @@ class SavedFit(Fit):
     def trace(self) -> Array:
         return self._trace
 
-    @property
+    @functools.cached_property
     def _uncertainty(self) -> Uncertainty:
         if self._errors is None:
             raise DataError(
                 "standard errors need the data, which a saved fit does not hold; read stderr before saving "
                 "to keep them"
             )
-        return self._errors
+        return self._errors if isinstance(self._errors, Uncertainty) else Uncertainty.among(*self._errors)
+
+    def _kept(self) -> tuple[Any, ...]:
+        errors = packed(self._errors) if isinstance(self._errors, Uncertainty) else self._errors
+        head = self.model, self._values, self._result, self._count, self._trace
+        return *head, errors, self._posterior, self._column_names
 
     @property
     def posterior(self) -> Any:
