@@ -106,6 +106,12 @@ ROWS = {
     "columns": (lk.Independent(lk.Logistic()), HOLES, {"nan_policy": "omit"}),
     "column_ends": (lk.Independent(lk.Uniform()), POINTS, {}),
     "named_columns": (NAIVE, LARGE, {}),
+    "column_exposure": (lk.Independent({"count": lk.Poisson(exposure="days")}), ["count"], {"data": SMALL}),
+    "entry": (
+        lk.Truncated(lk.Weibull(), low="a"),
+        "x",
+        {"data": {"x": SMALL["life"], "a": SMALL["life"] / SMALL["days"] / 2}},
+    ),
     "mixture": (lk.Mixture(lk.Normal(), k=2), np.sort(POINTS[:, 0]), {}),
     "mixture_started": (lk.Mixture(lk.Normal(), k=2), np.sort(np.tile(POINTS[:, 0], 50)), {"start": TWO}),
     "mixture_tied": (lk.Mixture(lk.Normal(mu=lk.Normal(0, 3)), k=2, tied=["sigma"]), POINTS[:, 0], {}),
@@ -122,6 +128,20 @@ def test_models_of_rows(name):
     model, x, options = ROWS[name]
     fit, _ = check(model, x, **options)
     assert lk.from_json(fit.to_json()).loglik == fit.loglik
+
+
+@pytest.mark.parametrize(("model", "x"), [(lk.StudentT(), "y"), (lk.MultivariateNormal(), ["a", "y"])])
+def test_weak_priors_that_the_sample_scales_give_the_same_estimates(model, x):
+    fit, whole = (lk.fit(model, x, data=data, regularize=True) for data in (cut(LARGE), LARGE))
+    for name, stderr in whole.stderr.items():
+        assert np.all(abs(fit.params[name] - whole.params[name]) < 1e-3 * stderr)
+
+
+def test_a_column_of_labels_that_is_null_throughout_a_chunk():
+    data = {**SMALL, "site": np.where(np.arange(3000) < 400, None, SMALL["site"])}
+    model, options = lk.Normal(mu=lk.Linear(["a", "site"])), {"nan_policy": "omit"}
+    chunks = lk.Chunks(lambda: map(pa.table, cut(data)))
+    assert_same(lk.fit(model, "y", data=chunks, **options), lk.fit(model, "y", data=data, **options))
 
 
 def test_plain_em_follows_the_same_path():
@@ -199,6 +219,8 @@ def test_columns_are_matched_by_name():
     for model in (lk.MultivariateNormal(), mixture):
         assert_same(lk.fit(model, chunks), whole := lk.fit(model, data))
     assert_same(lk.fit(mixture, cut(backwards), start=whole.dist), whole)
+    known, axes = lk.MultivariateNormal(cov=np.eye(3)), {"mean": [[0, 1, 5e3], [3, -90, 3]]}
+    np.testing.assert_allclose(lk.grid(known, chunks, axes).loglik, lk.grid(known, data, axes).loglik)
     regression = lk.Normal(mu=lk.Linear())
     assert_same(lk.fit(regression, "q", data=chunks), lk.fit(regression, "q", data=data))
 
@@ -320,6 +342,7 @@ def test_no_estimate_is_reported():
         (lambda: lk.fit(lk.MultivariateNormal(), lk.Chunks([POINTS, POINTS[:, :2]])), "columns"),
         (lambda: lk.fit(lk.Normal(mu=lk.Linear()), 0, data=lk.Chunks([POINTS, POINTS[:, :2]])), "columns"),
         (lambda: lk.fit(lk.Normal(), lk.Chunks(lambda: X)), "iterator of chunks"),
+        (lambda: lk.fit(lk.Cauchy(), lk.Chunks([1, 2])), "must hold rows"),
         (lambda: lk.Chunks(X), "takes a function"),
         (lambda: lk.fit_groups(lk.Normal(), cut(X), by=X > 0), "Chunks"),
         (lambda: lk.compare([lk.Normal()], cut(X)), "Chunks"),

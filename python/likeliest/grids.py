@@ -20,7 +20,7 @@ from .errors import DataError, NoEstimateError, check_size
 from .fitting import fit, fittable
 from .inputs.arrays import Array, as_numbers, show
 from .inputs.chunks import Stream
-from .inputs.table import Observations
+from .inputs.table import Keys, Observations, Table
 from .results.grid import Axis, Grid
 
 #: The likelihood, prior, posterior density and mass, and one array of working space.
@@ -63,18 +63,27 @@ def grid(
         )
     stream = Stream.of(x, data, weights, nan_policy)
     if stream is None:
-        return Grid(*_laid(model, axes, 0, Observations(x, data, weights, nan_policy)))
+        return Grid(*_laid(model, axes, Observations(x, data, weights, nan_policy)))
     streams.check_by_name(model)
     if streams.has_labels(model):
         model = streams.with_labels(model, streams.survey(stream, model).rows)
-    parts = stream.map(functools.partial(_laid, model, axes))
-    laid, loglik = next(parts)
-    for _, part in parts:
+    parts = stream.map(functools.partial(_of_chunk, model, axes))
+    # Later chunks are read in the first one's order of columns.
+    stream.reader.columns, laid, loglik = next(parts)
+    for *_, part in parts:
         loglik += part
     return Grid(laid, loglik)
 
 
-def _laid(model: Model, axes: Mapping[str, Any], _: int, rows: Observations) -> tuple[list[Axis], Array]:
+def _of_chunk(
+    model: Model, axes: Mapping[str, Any], _: int, rows: Observations
+) -> tuple[Keys | None, list[Axis], Array]:
+    laid, loglik = _laid(model, axes, rows)
+    table = Table(rows.x, rows.name) if model._event_ndim and not fittable(model)._own_keys() else None
+    return table.keys if table and table.has_names else None, laid, loglik
+
+
+def _laid(model: Model, axes: Mapping[str, Any], rows: Observations) -> tuple[list[Axis], Array]:
     """The checked axes, and the log-likelihood at each cell."""
     # Priors are evaluated along the axes, so the core never sees them.
     if isinstance(model, Scalar):

@@ -109,6 +109,9 @@ class Reader:
 
     def __call__(self, task: Task, index: int, *chunks: Any) -> tuple[int, Any]:
         """The chunk's length, and the task's result or ``None`` if no row counts."""
+        for chunk in chunks:
+            if np.isscalar(chunk) or getattr(chunk, "ndim", 1) == 0:
+                raise DataError(f"chunk {index} is {show(chunk)}, but each chunk must hold rows")
         length = max(map(_length, chunks))
         return length, self._run(task, index, chunks) if length else None
 
