@@ -56,6 +56,7 @@ def hardware() -> str:
 
 
 def main() -> None:
+    import pipelines
     import scaling
     import sweeps
     from harness import ROUNDS, duration, measure
@@ -63,6 +64,7 @@ def main() -> None:
 
     own_tables = {
         "scaling": ("Import, memory and scaling", scaling.rows),
+        "pipelines": ("Chunks, Dask and embedding", pipelines.rows),
         "variants": ("Each family with a prior, weights and censoring", sweeps.variants),
         "shapes": ("EM across dimensions and components", sweeps.shapes),
     }

@@ -25,6 +25,7 @@ PAIRS: list[tuple[Any, Any]] = [
     (lk.InverseGamma(3.5, scale=2), stats.invgamma(3.5, scale=2)),
     (lk.LogNormal(0, 0.5), stats.lognorm(0.5)),
     (lk.Weibull(shape=1.7, scale=3), stats.weibull_min(1.7, scale=3)),
+    (lk.Rayleigh(3), stats.rayleigh(scale=3)),
     (lk.Pareto(shape=3, scale=2), stats.pareto(3, scale=2)),
     (lk.GeneralizedPareto(scale=2, xi=0.2), stats.genpareto(0.2, scale=2)),
     (lk.Beta(2.5, 5.5), stats.beta(2.5, 5.5)),

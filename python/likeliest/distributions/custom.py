@@ -264,6 +264,16 @@ class SciPyFamily(Callbacks):
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return (self._title,), super()._arguments()[1]
 
+    def _saved(self) -> tuple[str, tuple[Any, ...]]:
+        import scipy.stats
+
+        stock: Any = vars(scipy.stats).get(self._title)
+        if type(stock) is not type(self._family) or (stock.a, stock.b) != (self._family.a, self._family.b):
+            raise DataError(
+                f"{self._title} is not one of SciPy's own families, and JSON holds no code; pickle it instead"
+            )
+        return super()._saved()
+
     def __repr__(self) -> str:
         slots = "".join(f", {name}={code(slot)}" for name, slot in self._arguments()[1].items())
         return f"from_scipy(scipy.stats.{self._title}{slots})"

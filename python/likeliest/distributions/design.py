@@ -22,7 +22,7 @@ def read_column(table: Table, key: Hashable) -> Array | Labelled:
     raw, name = table.raw(key), table.label(key)
     if frames.is_foreign(raw):
         if (values := frames.measurements(raw, name)) is not None:
-            return values
+            return as_vector(values, name)
         if str(getattr(raw, "dtype", "")).lower() != "object":
             return table.labels(key)
         raw = np.fromiter(frames.labels(raw, name), object)

@@ -192,10 +192,14 @@ impl Summary {
         if self.weight == 0.0 {
             return *self = other;
         }
-        let (weight, unit) = (self.weight + other.weight, self.unit.max(other.unit));
+        // Rows that are all zero say nothing about the unit.
+        let size =
+            |part: &Self| if part.centre == 0.0 && part.divergence == [0.0; 2] { 0.0 } else { part.unit };
+        let (weight, unit) =
+            (self.weight + other.weight, if size(self) >= size(&other) { self.unit } else { other.unit });
         let [own, other] = [*self, other].map(|part| Self {
             unit,
-            divergence: part.divergence.map(|sum| sum * (part.unit / unit).powi(2)),
+            divergence: part.divergence.map(|sum| sum * (size(&part) / unit).powi(2)),
             ..part
         });
         let (heavy, light) = if own.weight < other.weight { (other, own) } else { (own, other) };

@@ -286,7 +286,10 @@ impl Mixture {
         rows: &'s Rows,
         near: &'s Prepared,
     ) -> impl Fn(&[Vec<f64>]) -> Vec<Option<Vec<f64>>> + Sync + 's {
-        let fixed = self.is_summarised(rows).then(|| self.totals(rows, near, near.theta, None));
+        // A chunk's expansions hold only about the point at which they were taken.
+        let needs_chunks = rows.beyond.is_some() && self.groups.iter().any(|group| group.needs_rows());
+        let fixed =
+            (self.is_summarised(rows) && !needs_chunks).then(|| self.totals(rows, near, near.theta, None));
         move |thetas| {
             let prepared: Vec<Option<Prepared>> = thetas.iter().map(|theta| self.prepare(theta)).collect();
             let points: Vec<_> = prepared.iter().flatten().map(|at| (at, at.theta)).collect();
