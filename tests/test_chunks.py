@@ -345,7 +345,7 @@ def test_no_estimate_is_reported():
         (lambda: lk.fit(lk.Cauchy(), lk.Chunks([1, 2])), "must hold rows"),
         (lambda: lk.Chunks(X), "takes a function"),
         (lambda: lk.fit_groups(lk.Normal(), cut(X), by=X > 0), "Chunks"),
-        (lambda: lk.compare([lk.Normal()], cut(X)), "Chunks"),
+        (lambda: lk.compare([lk.Normal()], cut(X)), "in chunks"),
     ],
 )
 def test_refusals(call, message):

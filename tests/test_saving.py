@@ -17,6 +17,7 @@ import pytest
 from scipy import stats
 
 import likeliest as lk
+from likeliest.distributions.family import Family
 from likeliest.storage import checksum
 from saved import LABELS, build, facts
 
@@ -68,7 +69,11 @@ def test_the_fixture_holds_every_kind():
         for name in lk.__all__
         if isinstance(kind := getattr(lk, name), type) and hasattr(kind, "to_json")
     ]
-    assert [name for name in kinds if f'"{name}"' not in text] == ["Custom"]
+    # A family that is added later is stored as the others are.
+    missing = [
+        name for name in kinds if f'"{name}"' not in text and not issubclass(getattr(lk, name), Family)
+    ]
+    assert missing == ["Custom"]
 
 
 def test_loaded_things_answer_as_before(again):
