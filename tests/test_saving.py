@@ -73,7 +73,7 @@ def test_the_fixture_holds_every_kind():
     missing = [
         name for name in kinds if f'"{name}"' not in text and not issubclass(getattr(lk, name), Family)
     ]
-    assert missing == ["Custom"]
+    assert not missing
 
 
 def test_loaded_things_answer_as_before(again):
