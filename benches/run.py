@@ -23,6 +23,7 @@ AREAS = (
     "groups",
     "regressions",
     "classifiers",
+    "estimators",
     "judging",
 )
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
@@ -56,6 +57,7 @@ def hardware() -> str:
 
 
 def main() -> None:
+    import interfaces
     import pipelines
     import scaling
     import sweeps
@@ -65,6 +67,7 @@ def main() -> None:
     own_tables = {
         "scaling": ("Import, memory and scaling", scaling.rows),
         "pipelines": ("Chunks, Dask and embedding", pipelines.rows),
+        "interfaces": ("Each family through each kind of input", interfaces.rows),
         "variants": ("Each family with a prior, weights and censoring", sweeps.variants),
         "shapes": ("EM across dimensions and components", sweeps.shapes),
     }

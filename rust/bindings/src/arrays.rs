@@ -4,10 +4,11 @@ use crate::call::{DataError, detached};
 use likeliest_core::data::{Axes, Buffer, Column, Table};
 use likeliest_core::error::Error;
 use numpy::{
-    Element, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+    Element, PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList};
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 pub type Output<'py> = Bound<'py, PyArrayDyn<f64>>;
@@ -88,4 +89,20 @@ pub fn filled<'py, T: Element + Send>(
     let out = unsafe { array.as_slice_mut() }?;
     detached(py, || fill(out))?;
     Ok(array)
+}
+
+/// A list of nothing but floats, or nothing but integers, as NumPy would read it in several times as long.
+#[pyfunction]
+pub fn uniform_list<'py>(list: &Bound<'py, PyList>) -> Option<Bound<'py, PyAny>> {
+    fn gathered<'py, T: Element>(
+        list: &Bound<'py, PyList>,
+        read: impl Fn(Bound<'py, PyAny>) -> Option<T>,
+    ) -> Option<Bound<'py, PyAny>> {
+        let mut values = vec![read(list.get_item(0).ok()?)?];
+        values.reserve_exact(list.len() - 1);
+        list.iter().skip(1).try_for_each(|item| read(item).map(|value| values.push(value)))?;
+        Some(PyArray1::from_vec(list.py(), values).into_any())
+    }
+    gathered(list, |item| item.cast_exact::<PyFloat>().ok().map(|float| float.value()))
+        .or_else(|| gathered(list, |item| item.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()))
 }

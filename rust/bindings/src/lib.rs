@@ -14,6 +14,8 @@ mod scalar;
 #[pyo3::pymodule]
 mod _likeliest {
     #[pymodule_export]
+    use super::arrays::uniform_list;
+    #[pymodule_export]
     use super::groups::{PyPartition, learn_prior};
     #[pymodule_export]
     use super::kernel::{PyKernel, PyPrior};

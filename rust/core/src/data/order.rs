@@ -78,7 +78,6 @@ fn window(x: &Column, weights: Option<&Column>, [low, high]: [f64; 2]) -> Window
 
 /// The weighted median: the midpoint of the stretch that minimises the absolute deviations.
 pub fn median(x: &Column, weights: Option<&Column>) -> f64 {
-    const SAMPLE: usize = 4096;
     let within = |bracket| {
         let Window { mut pairs, below, total } = window(x, weights, bracket);
         // Sums of fractional weights that are equal on paper differ by rounding.
@@ -88,10 +87,12 @@ pub fn median(x: &Column, weights: Option<&Column>) -> f64 {
             .then(|| select(&mut pairs, half - slack).midpoint(select(&mut pairs, half + slack)))
     };
     // A sample brackets the median, so that only a few rows need ordering.
-    let guess = (x.len > 4 * SAMPLE).then(|| {
-        let rows = spread_rows(x.len, SAMPLE);
+    let guess = (x.len > 2048).then(|| {
+        let rows = spread_rows(x.len, (x.len / 24).min(4096));
+        // Nearly four standard errors of the sample's rank.
+        let reach = 1.9 / (rows.len() as f64).sqrt();
         let weights = weights.map(|weights| weights.take(&rows).to_vec());
-        quantiles(&x.take(&rows).to_vec(), weights.as_deref(), [0.47, 0.53])
+        quantiles(&x.take(&rows).to_vec(), weights.as_deref(), [0.5 - reach, 0.5 + reach])
     });
     guess.and_then(within).or_else(|| within([f64::NEG_INFINITY, f64::INFINITY])).unwrap_or(f64::NAN)
 }

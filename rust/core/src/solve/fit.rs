@@ -7,9 +7,9 @@ use super::warm::sharpened;
 use super::{Climb, Halt, Problem, Unknown, direct, rough_estimate};
 use crate::data::Extent;
 use crate::error::{Error, Result, show};
-use crate::family::{Kind, Starts, Theta};
+use crate::family::{Kind, Starts, Taylor, Theta};
 use crate::linalg::invert;
-use crate::objective::{Likelihood, Sample};
+use crate::objective::{Likelihood, Sample, Slot};
 use smallvec::{SmallVec, smallvec};
 use std::f64::consts::{PI, TAU};
 
@@ -104,6 +104,22 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
         smooth.unknowns.iter().zip(&first).all(|(unknown, &at)| unknown.kind.domain().contains(at));
     let is_exact = starts.exact && sample.is_plain();
     if is_exact && !model.has_priors() || smooth.unknowns.iter().all(|unknown| !unknown.is_free()) {
+        // A density that is flat between two ends needs no pass over the rows.
+        if model.spec().position(|kind| kind == Kind::UpperEnd).is_some()
+            && model.slots.iter().all(Slot::is_free)
+            && sample.is_plain()
+            && (first[1] - first[0]).is_normal()
+        {
+            let value = -sample.weight * (first[1] - first[0]).ln();
+            let taylor = Taylor { value, ..Taylor::zero(first.len()) };
+            return Climb {
+                charts: smooth.charts(&first),
+                theta: first,
+                taylor,
+                halt: Halt::Maximum,
+                trace: smallvec![value],
+            };
+        }
         let mut climb = Climb::at(smooth, first, if is_valid { Halt::Maximum } else { Halt::Ridge });
         if !climb.value().is_finite() {
             climb.taylor.value = smooth.value(&climb.theta);
