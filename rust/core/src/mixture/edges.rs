@@ -21,9 +21,10 @@ fn moved(mixture: &Mixture, theta: &[f64], change: impl Fn(Kind, f64) -> f64) ->
     has_changed.then(|| geometry.linear(&linear))
 }
 
-/// The ends that EM only creeps towards: a weight, probability or rate of zero, or an infinite limit.
-pub fn snapped(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec<f64>> {
-    moved(mixture, theta, |_, gap| if gap < 1e-5 / rows.weight.max(1.0) { -gap } else { 0.0 })
+/// The ends that EM only creeps towards: a weight, probability or rate of zero, or an infinite limit. Those
+/// that are less than `share` of a row away are reached.
+pub fn snapped(mixture: &Mixture, rows: &Rows, theta: &[f64], share: f64) -> Option<Vec<f64>> {
+    moved(mixture, theta, |_, gap| if gap < share / rows.weight.max(1.0) { -gap } else { 0.0 })
 }
 
 /// An estimate from `count` rows, off the zeros that further rows may refute and EM could never leave.
@@ -43,6 +44,7 @@ fn with_better_ends(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec
         let mut points = rows.columns[column].to_vec();
         points.retain(|point| point.is_finite());
         points.sort_unstable_by(f64::total_cmp);
+        points.dedup();
         let (base, rank) = (best.clone(), points.partition_point(|&point| point < best[entries[0]]));
         let strides = std::iter::successors(Some(1), |stride| Some(stride + 1 + stride / 3))
             .take_while(|&stride| stride < 2 * points.len());

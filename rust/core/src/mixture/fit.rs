@@ -197,13 +197,17 @@ fn warmed(mixture: &Mixture, sample: &Rows, start: Start, plan: &Plan) -> Start 
 
 fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<Run> {
     let mut best = run_with_ends(mixture, rows, start, plan)?;
-    if best.has_converged
-        && let Some(edge) = snapped(mixture, rows, &best.end.theta)
-        && let Ok(on_edge) = run(mixture, rows, edge.into(), plan)
-        && on_edge.value() >= best.value() - 1e-13 * (best.value().abs() + rows.weight)
-    {
-        best.trace.push(on_edge.value());
-        return Ok(Run { trace: best.trace, ..on_edge });
+    let mut edges: Vec<Vec<f64>> =
+        [1e-2, 1e-5].iter().filter_map(|&share| snapped(mixture, rows, &best.end.theta, share)).collect();
+    edges.dedup();
+    for edge in edges {
+        if best.has_converged
+            && let Ok(on_edge) = run(mixture, rows, edge.into(), plan)
+            && on_edge.value() >= best.value() - 1e-13 * (best.value().abs() + rows.weight)
+        {
+            best.trace.push(on_edge.value());
+            return Ok(Run { trace: best.trace, ..on_edge });
+        }
     }
     Ok(best)
 }

@@ -40,6 +40,12 @@ pub fn check_weights(weights: Option<&Column>) -> Result<bool> {
             "weights are all 0, but a fit needs at least one row with a positive weight".into(),
         ));
     }
+    if 0.0 < extent.max && extent.max < 1e-100 {
+        return Err(Error::Data(format!(
+            "the largest of the weights is {}, but it must be at least 1e-100; they count rows, so rescale them",
+            show(extent.max)
+        )));
+    }
     Ok(extent.min == 0.0)
 }
 
@@ -82,6 +88,16 @@ impl Intake<'_> {
                 |_, value| value.abs() > LARGEST,
                 |_| "magnitudes above 1e300 are not supported".into(),
             )?;
+        }
+        let size = extent.max.max(-extent.min);
+        if 0.0 < size
+            && size < 1e-200
+            && self.weights.is_some_and(|weights| Extent::of(weights, false).max < (1e-305 / size).min(1e-5))
+        {
+            return Err(Error::Data(format!(
+                "the weights times {} underflow; rescale one of them",
+                (self.name)()
+            )));
         }
         Ok(extent)
     }

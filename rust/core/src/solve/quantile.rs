@@ -75,7 +75,8 @@ fn solve(
             bracket[usize::from(gap <= 0.0)] = x[at];
             let next = advanced(support, x[at], growths[at], steps[at]);
             let is_inside = bracket[0] <= next && next <= bracket[1] && next.is_finite() && round < 100;
-            if is_inside && (gap.abs() < 1e-8 || next == x[at] && steps[at] != 0.0) {
+            // In a vast log-probability the step has no digits, and its being short proves nothing.
+            if is_inside && (gap.abs() < 1e-8 || next == x[at] && steps[at] != 0.0 && tails[at].abs() < 1e8) {
                 out[row] = next;
                 return false;
             }
