@@ -1,6 +1,6 @@
 """The Bayes classifier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,8 @@ from .engines.binding import Bound
 from .engines.options import Options
 from .errors import DataError, NoRowsError
 from .fitting import fit_rows, fit_stream, fittable
-from .inputs import frames
 from .inputs.chunks import Stream
-from .inputs.table import Observations, Table
+from .inputs.table import Observations
 from .results.classifier import Classifier
 from .results.fit import Fit
 
@@ -45,7 +44,7 @@ def fit_classifier(
     off.
 
     Args:
-        y: Each row's label, or the name of a column of ``data``.
+        y: Each row's label, or the name of a column of ``data`` or of ``x``.
         class_prior: The classes' probabilities, in sorted order or by label, or a ``Dirichlet`` over them. By
             default they are the classes' shares of the rows.
         tied: The parameters that all classes share.
@@ -63,9 +62,6 @@ def fit_classifier(
     if y is None:
         raise DataError("y is None, but it must hold each row's label")
     model = classes.reusable(model if isinstance(model, Scalar) else fittable(model))
-    if isinstance(y, str) and data is None and (isinstance(x, Mapping) or frames.is_foreign(x)):
-        named = (y, weights) if isinstance(weights, str) else (y,)
-        data, x = x, [key for key in Table(x, "x").keys if key not in named]
     stream = Stream.of(x, data, weights, nan_policy, y)
     if stream is None:
         whole = Observations(x, data, weights, nan_policy, y)

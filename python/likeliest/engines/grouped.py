@@ -1,8 +1,9 @@
 """A model bound to rows that fall into groups."""
 
 import functools
+import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -61,6 +62,55 @@ def slots_by_row(family: Model) -> dict[str, Any]:
     if isinstance(family, Scalar):
         return family._knowns()
     return {"n": family._slots["n"]} if isinstance(family, Multinomial) else {}
+
+
+def _parts(model: Model) -> dict[str, Model]:
+    """The models directly inside this one, by the prefixes of their parameters."""
+    if isinstance(model, Mixture):
+        return {f"{index}.": part for index, part in enumerate(model.components)}
+    if not isinstance(model, Independent):
+        return {}
+    if isinstance(model.parts, Model):
+        return {"": model.parts}
+    return {factor.prefix: factor.model for factor in model._factors(())}
+
+
+def bounds_by_row(model: Model) -> dict[str, Any]:
+    """The truncation bounds that are arrays or names of columns, by dotted name."""
+    own = slots_by_row(model).items()
+    return {
+        **{name: slot for name, slot in own if name not in model._slots and not isinstance(slot, float)},
+        **{
+            prefix + name: slot
+            for prefix, part in _parts(model).items()
+            for name, slot in bounds_by_row(part).items()
+        },
+    }
+
+
+def with_named_knowns(fitted: Any, given: Model) -> Any:
+    """A model that was bound to rows, with the names of its columns back in place of their values."""
+
+    def twins(own: Model, other: Model) -> list[Model]:
+        """The given family for each fitted one. An Independent may have given one for all its columns."""
+        pairs = zip(_parts(own).values(), itertools.cycle(_parts(other).values()))
+        return [twin for pair in pairs for twin in twins(*pair)] or [other]
+
+    remaining = iter(twins(fitted, given))
+
+    def named(family: Model) -> Model:
+        slots = slots_by_row(next(remaining)).items()
+        names = {name: slot for name, slot in slots if isinstance(slot, str)}
+        return family._with(names) if names else family
+
+    return mapped(fitted, named)
+
+
+def _without_bounds(family: Model) -> Model:
+    """A name stands for each array of bounds, which would fit neither a group's rows nor new ones."""
+    bounds = bounds_by_row(family).items()
+    names = {name: name.split()[-1] for name, slot in bounds if isinstance(slot, np.ndarray)}
+    return family._with(names) if names else family
 
 
 class Grouped:
@@ -152,7 +202,7 @@ class Grouped:
         entries = self.bound.layout.entries
         return {
             name: slot
-            for name, slot in self.model._slots.items()
+            for name, slot in {**self.model._slots, **bounds_by_row(self.model)}.items()
             if isinstance(slot, np.ndarray) and (name not in entries or entries[name].pattern == "scalar")
         }
 
@@ -161,12 +211,12 @@ class Grouped:
         """The model for results, with no values by row but those that it was given."""
         if isinstance(self.model, Scalar):
             return self.given
-        model: Model = self.bound.distribution({})
-        return (
-            model._with({name: self.given._slots.get(name, 1.0) for name in self.by_row})
-            if self.by_row
-            else model
-        )
+        model: Model = self.model
+        if self.by_row:
+            slots = {name: self.given._slots.get(name, 1.0) for name in self.by_row if name in model._slots}
+            model = mapped(with_named_knowns(model._with(slots), self.given), _without_bounds)
+        template: Model = self.bound._replace(model=cast(RowModel, model)).distribution({})
+        return template
 
     @property
     def freedom(self) -> int:

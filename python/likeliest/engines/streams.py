@@ -20,7 +20,7 @@ from ..inputs.chunks import Stream, changed
 from ..inputs.labels import ordered
 from ..inputs.table import Keys, Observations
 from .binding import Bound
-from .grouped import families, mapped, slots_by_row
+from .grouped import families, mapped, slots_by_row, with_named_knowns
 from .jobs import ClassesJob as ClassesJob
 from .jobs import Job
 from .linear import BoundLinear
@@ -178,14 +178,8 @@ def with_open_columns(model: Any, given: Model, rows: Observations) -> Any:
 
 def without_sample(fitted: Any, given: Model) -> Any:
     """A fit's model with the names of its columns back in place of the sample's values."""
-    slots = {**given._slots, **slots_by_row(given)}
-    names = {
-        name: slot
-        for name, slot in slots.items()
-        if isinstance(slot, str) and (name in fitted._slots or isinstance(given, Scalar))
-    }
     return mapped(
-        fitted._with(names) if names else fitted,
+        with_named_knowns(fitted, given),
         lambda family: (
             family._with({"n": 1.0})
             if getattr(family, "_has_open_total", False) and np.ndim(family._slots["n"])

@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow, through narwhals. No other module knows about them."""
 
+import contextlib
 import importlib.util
 from collections.abc import Callable
 from typing import Any
@@ -138,6 +139,23 @@ def _holds_objects(series: Any) -> bool:
     return bool(getattr(series.to_native(), "dtype", None) == np.dtype(object))
 
 
+def _typed(cells: list[Any], library: Any) -> Any:
+    """A Polars or Arrow column, which has one type: text if no other holds all the cells."""
+    import narwhals as nw
+
+    kinds = {
+        next((kind for kind in (str, float) if issubclass(own, kind)), own) for own in set(map(type, cells))
+    } - {type(None)}
+    if kinds == {int, float} and all(abs(cell) <= 2**53 for cell in cells if type(cell) is int):
+        return [None if cell is None else float(cell) for cell in cells]
+    if len(kinds) < 2:
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            return nw.new_series("", cells, backend=library).to_native()
+    # 1 and "1" must stay apart.
+    text = str if len({str(cell) for cell in cells}) == len({repr(cell) for cell in cells}) else repr
+    return [None if cell is None else text(cell) for cell in cells]
+
+
 def build(columns: dict[Any, Any], library: str | None, like: Any = None) -> Any:
     """A frame of arrays and columns: by default of the first library that is installed. It takes the index of
     a pandas frame ``like``."""
@@ -158,8 +176,10 @@ def build(columns: dict[Any, Any], library: str | None, like: Any = None) -> Any
         if values.dtype.kind != "O":
             return values
         cells = values.tolist()
+        if library != "pandas":
+            return _typed(cells, library)
         # From a list, pandas would round integers beside a null to floats.
-        return values if library == "pandas" and set(map(type, cells)) == {int, type(None)} else cells
+        return values if set(map(type, cells)) == {int, type(None)} else cells
 
     native = {name if library == "pandas" else str(name): column(values) for name, values in columns.items()}
     if library == "pandas":

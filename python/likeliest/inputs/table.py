@@ -141,6 +141,11 @@ class Observations:
             nan_policy != "raise" and one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
         )
         self.table = None if data is None else Table(data, "data")
+        if data is None and isinstance(y, str) and (isinstance(x, Mapping) or frames.is_foreign(x)):
+            # The classes and the weights are columns of x, and the model takes the others.
+            self.table = table = Table(x, "x")
+            others = (y, weights) if isinstance(weights, str) else (y,)
+            x = {key: table.raw(key) for key in table.keys if key not in others}
         self.name = "x"
         #: The columns of ``data`` that have been asked for.
         self.named: Keys = ()
