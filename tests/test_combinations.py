@@ -232,6 +232,13 @@ def test_mixtures(family):
     run(family, ["mixture", "prior", "weights", "censored", "truncated", "missing"])
 
 
+def test_other_refusals():
+    with pytest.raises(lk.DataError, match="with groups, fit each column on its own"):
+        lk.fit_groups(lk.Independent(lk.Mixture(lk.Normal(), k=2)), ["x"], by="g", data=ENTRIES)
+    with pytest.raises(lk.DataError, match="same names and shapes"):
+        lk.Classifier(["u", "v"], [0.5, 0.5], [lk.Normal(0, 1), lk.Cauchy(0, 1)])
+
+
 ENTRIES = {"x": [1, 2, 3, 11, 12, 14] * 2, "g": [0] * 6 + [1] * 6, "low": np.linspace(0, 0.9, 12)}
 
 

@@ -12,7 +12,7 @@ from .distributions.model import Model, is_free
 from .distributions.scalar import Scalar
 from .engines import shrinkage
 from .engines.empirical import learned_slot
-from .engines.grouped import Grouped, mapped, slots_by_row
+from .engines.grouped import Grouped, holds_mixture, mapped, slots_by_row
 from .engines.options import Options
 from .errors import DataError, GroupWarning
 from .fitting import fit_rows, fittable
@@ -63,6 +63,8 @@ def fit_groups(
     options = Options(regularize, start, n_starts, max_iter, tol, accelerate, rng).checked()
     options = options._replace(rng=options.seed())
     model = model if isinstance(model, Scalar) else fittable(model)
+    if holds_mixture(model):
+        raise DataError(f"{show(model)} holds a Mixture, so with groups, fit each column on its own")
     ties = _checked_ties(model, tied)
     learned = learned_slot(model, ties)
     library = frames.library(data) or frames.library(by) or frames.library(x)

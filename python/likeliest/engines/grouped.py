@@ -75,6 +75,11 @@ def _parts(model: Model) -> dict[str, Model]:
     return {factor.prefix: factor.model for factor in model._factors(())}
 
 
+def holds_mixture(model: Model) -> bool:
+    """Whether a column of an Independent has a Mixture of its own."""
+    return any(isinstance(part, Mixture) for part in _parts(model).values())
+
+
 def bounds_by_row(model: Model) -> dict[str, Any]:
     """The truncation bounds that are arrays or names of columns, by dotted name."""
     own = slots_by_row(model).items()

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..distributions.custom import Callbacks
-from ..distributions.independent import Independent
 from ..distributions.linear import Linear, has_linear
-from ..distributions.mixture import Mixture
 from ..distributions.model import Model, is_free
 from ..distributions.real import Laplace
 from ..distributions.scalar import Scalar
@@ -20,7 +18,7 @@ from ..inputs.chunks import Stream, changed
 from ..inputs.labels import ordered
 from ..inputs.table import Keys, Observations
 from .binding import Bound
-from .grouped import families, mapped, slots_by_row, with_named_knowns
+from .grouped import families, holds_mixture, mapped, slots_by_row, with_named_knowns
 from .jobs import ClassesJob as ClassesJob
 from .jobs import Job
 from .linear import BoundLinear
@@ -49,10 +47,8 @@ def has_labels(model: Model) -> bool:
 def check_streamable(model: Model, is_censored: bool = False) -> None:
     """Refuse what a pass over the chunks cannot give."""
     check_by_name(model)
-    if isinstance(model, Independent):
-        parts = [model.parts] if isinstance(model.parts, Model) else model.parts.values()
-        if any(isinstance(part, Mixture) for part in parts):
-            raise DataError(f"{model!r} holds a Mixture, so with chunks, fit each column on its own")
+    if holds_mixture(model):
+        raise DataError(f"{model!r} holds a Mixture, so with chunks, fit each column on its own")
     is_alone = isinstance(model, Scalar) and not has_linear(model) and not is_censored
 
     for family in families(model):

@@ -59,8 +59,11 @@ class Classifier(Reported, Saveable):
         self._prior = Categorical(class_prior, labels=labels)
         #: The distribution of the rows in each class, in the order of ``classes``.
         self.dists = tuple(dists)
-        if len(self.dists) != len(labels) or not all(dist.params is not None for dist in self.dists):
+        if len(self.dists) != len(labels):
             raise DataError(f"there are {len(labels)} classes, but {len(self.dists)} distributions")
+        forms = [{name: np.shape(value) for name, value in dist.params.items()} for dist in self.dists]
+        if any(form != forms[0] for form in forms):
+            raise DataError("the classes' distributions must have parameters of the same names and shapes")
 
     @classmethod
     def _unchecked(cls, labels: tuple[Hashable, ...], probs: Array, dists: Sequence[Model]) -> "Classifier":
