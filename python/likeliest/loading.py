@@ -104,12 +104,6 @@ def _errors(estimates: dict[str, Any], elements: Any, stderr: Any, free: Any, am
     return elements, stderr, list(free), among
 
 
-def _classifier(labels: Any, class_prior: Any, dists: Any) -> Classifier:
-    shapes = [{name: np.shape(value) for name, value in dist.params.items()} for dist in dists]
-    _expect(all(own == shapes[0] for own in shapes), "the classes have different parameters")
-    return Classifier(labels, class_prior, dists)
-
-
 def _fit(
     model: Model,
     estimates: dict[str, Any],
@@ -216,7 +210,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "Stack": stacked,
     "Fit": _fit,
     "GroupFits": _groups,
-    "Classifier": _classifier,
+    "Classifier": Classifier,
 }
 
 
