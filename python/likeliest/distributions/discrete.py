@@ -10,7 +10,7 @@ from ..inputs.arrays import Array, Floats, require, show
 from .family import Family
 from .model import EMPTY, Slot
 from .numerics import special
-from .univariate import PriorTerm, formula
+from .univariate import PriorTerm, countable, formula
 
 _MOST_SUMMED_TRIALS = 10**7
 
@@ -44,9 +44,13 @@ class Binomial(Family):
         n, p = self._trials()
         return np.where(p == 1, n, 0.0), np.where(p == 0, 0.0, n)
 
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        countable(self.mean(), "the mean")
+        return super()._quantile(q, upper)
+
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, p = self._trials()
-        return rng.binomial(n.astype(np.int64), p, self._draws(shape))
+        return rng.binomial(countable(n, "n").astype(np.int64), p, self._draws(shape))
 
     @formula
     def mean(self) -> Floats:
@@ -107,7 +111,7 @@ class BetaBinomial(Family):
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, a, b = self._values
-        return rng.binomial(n.astype(np.int64), rng.beta(a, b, self._draws(shape)))
+        return rng.binomial(countable(n, "n").astype(np.int64), rng.beta(a, b, self._draws(shape)))
 
     @formula
     def mean(self) -> Floats:
@@ -134,7 +138,7 @@ class Geometric(Family):
         return 1.0, np.where(self._values[0] == 1, 1.0, np.inf)
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        return rng.geometric(self._values[0], self._draws(shape))
+        return countable(rng.geometric(self._values[0], self._draws(shape)), "a draw")
 
     @formula
     def mean(self) -> Floats:
@@ -175,12 +179,16 @@ class NegativeBinomial(Family):
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, np.where(self._mean_and_size()[0] == 0, 0.0, np.inf)
 
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        countable(self.mean(), "the mean")
+        return super()._quantile(q, upper)
+
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, size = self._mean_and_size()
         if np.isfinite(size).any():
             size = np.minimum(size, 1e30)
-            mean = mean * rng.gamma(size, 1 / size, self._draws(shape))
-        return rng.poisson(mean, self._draws(shape))
+            mean = mean * (rng.standard_gamma(size, self._draws(shape)) / size)
+        return rng.poisson(countable(mean, "the mean"), self._draws(shape))
 
     @formula
     def mean(self) -> Floats:

@@ -74,7 +74,7 @@ class Family(Scalar):
             return slot
         if isinstance(slot, str):
             return slot
-        value = float(slot) if type(slot) in (float, int) and -1e308 < slot < 1e308 else frozen(slot, name)
+        value = slot + 0.0 if type(slot) in (float, int) and -1e308 < slot < 1e308 else frozen(slot, name)
         if domain.contains(value) is not True:
             domain.check(value, f"{self._name}'s {name}")
         return value

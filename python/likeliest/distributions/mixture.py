@@ -58,6 +58,8 @@ class Mixture(RowModel, Univariate):
         tied: Sequence[str] = (),
     ) -> None:
         if isinstance(components, Model):
+            if k is None and weights is EMPTY:
+                raise DataError("Mixture needs k, the number of components; lk.compare can rank several")
             k = whole_number(
                 length_of(probability_slot(weights, "weights")) or None if k is None else k,
                 "k",

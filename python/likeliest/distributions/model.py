@@ -47,6 +47,8 @@ def frozen(value: Any, name: str) -> Any:
     if value is None:
         raise DataError(f"{name} is None; to have it estimated, leave it out")
     array = np.array(as_numbers(value, name), dtype=np.float64, order="C")
+    # This turns -0.0 into 0.0, which as a scale would count as negative.
+    array += 0.0
     array.flags.writeable = False
     return array if array.ndim else float(array)
 
@@ -155,7 +157,12 @@ class Node(Saveable):
 
 
 class Model(Node):
-    """A family, and what is known about each of its parameters."""
+    """A family, and what is known about each of its parameters. With all of them known, it is a distribution.
+
+    >>> model = lk.Normal(mu=lk.Normal(0, 10), sigma=1)
+    >>> isinstance(model, lk.Model), model.without_priors()
+    (True, Normal(sigma=1.0))
+    """
 
     @property
     def _event_ndim(self) -> int:
@@ -235,7 +242,8 @@ class Model(Node):
         lengths = () if shape is None else tuple(shape) if np.iterable(shape) else (shape,)
         lengths = tuple(whole_number(length, "shape", 0) for length in lengths)
         check_size("the sample", (*lengths, self._width()) if self._event_ndim else lengths)
-        return np.asarray(self._sample(lengths, np.random.default_rng(rng)))[()]
+        with np.errstate(all="ignore"):
+            return np.asarray(self._sample(lengths, np.random.default_rng(rng)))[()]
 
     def mean(self) -> Floats:
         """The mean: infinite or NaN where the tails are too heavy for one."""

@@ -24,17 +24,20 @@ def _rank(x: Array) -> Array:
     return np.where(bits < 0, _SIGN - bits, bits)
 
 
-def first_true(test: Callable[[Array], Array], low: Array, high: Array, is_whole: bool) -> Array:
+def first_true(
+    test: Callable[[Array], Array], low: Array, high: Array, is_whole: bool, is_costly: bool = False
+) -> Array:
     """The smallest x in (low, high] that passes a monotone test.
 
     It divides the doubles between the two, not the distance, so it needs no scale and at most 64 rounds. A
-    few problems are cut into many parts at once, which costs no more than cutting them in two.
+    few problems are cut into many parts at once, which costs no more than cutting them in two unless
+    the test ``is_costly`` at each point.
     """
     decode: Callable[[Array], Array] = (
         (lambda k: k.astype(float)) if is_whole else lambda k: _rank(k).view(float)
     )
     below, above = (end.astype(np.int64) if is_whole else _rank(np.array(end, float)) for end in (low, high))
-    parts = 64 if below.size <= 16 else 2
+    parts = 64 if below.size <= 16 and not is_costly else 2
     steps = np.arange(1, parts).reshape(-1, *[1] * below.ndim)
     while (below + 1 < above).any():
         stride = np.maximum(above // parts - below // parts, 1)

@@ -33,6 +33,12 @@ def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
     return quietly
 
 
+def countable(counts: Any, name: str) -> Any:
+    """Refuse counts so large that doubles skip whole numbers."""
+    require(~np.greater(counts, 2**53), counts, name, "quantiles and samples need counts of at most 2**53")
+    return counts
+
+
 class PriorTerm(NamedTuple):
     """One term of a prior: a family with known parameters, its log-weight, and the ends beyond which it is
     zero."""
@@ -96,11 +102,22 @@ class Univariate(Model):
 
     def logcdf(self, x: Any) -> Floats:
         """ln P(X ≤ x), accurate far past the point where ``cdf`` underflows."""
-        return self._log_probability("at_most", as_numbers(x, "x"))[()]
+        points = as_numbers(x, "x")
+        return self._answered(self._log_probability("at_most", points), points, "x", most=1e-6)
 
     def logsf(self, x: Any) -> Floats:
         """ln P(X > x), accurate far past the point where ``sf`` underflows."""
-        return self._log_probability("above", as_numbers(x, "x"))[()]
+        points = as_numbers(x, "x")
+        return self._answered(self._log_probability("above", points), points, "x", most=1e-6)
+
+    def _answered(self, result: Any, given: Array, name: str, most: float = np.inf) -> Floats:
+        """Refuse a result above ``most``, or a NaN that no NaN went into. An array of distributions keeps its
+        NaN, so that one member does not cost the others."""
+        is_fine = np.less_equal(result, most)
+        if not (is_fine.all() or self._shape) and all(np.all(v == v) for v in self._slots.values()):
+            reason = f"{self!r} is too extreme for its tails to be computed there"
+            require(is_fine | np.isnan(given), given, name, reason)
+        return np.asarray(result)[()]
 
     def cdf(self, x: Any) -> Floats:
         """P(X ≤ x)."""
@@ -123,11 +140,12 @@ class Univariate(Model):
         shares = as_numbers(q, "q").astype(float, copy=False)
         is_inner = (shares > 0) & (shares < 1)
         if is_inner.all():
-            return self._quantile(shares, upper)
+            return self._answered(self._quantile(shares, upper), shares, "q")
         require(~((shares < 0) | (shares > 1)), shares, "q", "a probability must lie between 0 and 1")
         low, high = self._ends()
         at_end = np.where(np.isnan(shares), np.nan, np.where(shares == upper, low, high))
-        return np.where(is_inner, self._quantile(np.where(is_inner, shares, 0.5), upper), at_end)
+        inner = self._quantile(np.where(is_inner, shares, 0.5), upper)
+        return self._answered(np.where(is_inner, inner, at_end), shares, "q")
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         """``isf`` if ``upper``, and otherwise ``ppf``, for 0 < q < 1."""
@@ -182,15 +200,20 @@ class Univariate(Model):
         reach = np.full(low.shape, 16.0)
         while not (is_far_enough := has_reached(low + reach) | (reach > 2.0**53)).all():
             reach = np.where(is_far_enough, reach, 4 * reach)
+        # The tails of huge counts take long sums.
+        is_costly = bool((reach > 1e8).any())
         if (np.abs(low) + reach > 2.0**53).any():
-            return first_true(has_reached, low - 1, high, is_whole=False)
-        return first_true(has_reached, low - 1, np.minimum(low + reach, high), is_whole=True)
+            return np.maximum(
+                first_true(has_reached, low - 1, high, is_whole=False, is_costly=is_costly), low
+            )
+        return first_true(
+            has_reached, low - 1, np.minimum(low + reach, high), is_whole=True, is_costly=is_costly
+        )
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         shares = np.asarray(rng.random(self._draws(shape)))
-        with np.errstate(all="ignore"):
-            draws = np.asarray(self._quantile(np.maximum(shares, 2.0**-55, out=shares), False))[()]
-        return draws.astype(np.int64) if self._is_discrete else draws
+        draws = np.asarray(self._quantile(np.maximum(shares, 2.0**-55, out=shares), False))[()]
+        return countable(draws, "a draw").astype(np.int64) if self._is_discrete else draws
 
     def _draws(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         try:
