@@ -233,3 +233,8 @@ def test_only_a_nan_gives_a_nan_tail():
 def test_a_mixture_asks_for_its_number_of_components():
     with pytest.raises(lk.DataError, match="needs k"):
         lk.Mixture(lk.Normal())
+
+
+def test_no_axis_is_laid_across_an_interval_of_no_width():
+    with pytest.raises(lk.DataError, match="within rounding"):
+        lk.grid(lk.Bernoulli(), [1], weights=[1e300])

@@ -225,6 +225,11 @@ def _span(result: Any, name: str, ends: tuple[float, float], length: int, reach:
         raise DataError(f"the data leave {name} unbounded, so no axis can be laid for it; give one yourself")
     low, high = min((low, *reach)), max((high, *reach))
     centre, core = (near_low + near_high) / 2, near_high - near_low
+    if not core > 0:
+        raise DataError(
+            f"the data fix {name} at {centre} to within rounding, so no axis can be laid for it; "
+            "give one yourself"
+        )
     steps = np.linspace(np.arcsinh((low - centre) / core), np.arcsinh((high - centre) / core), length)
     values = np.clip(centre + core * np.sinh(steps), low, high)
     # An end of the range may be no valid candidate, so its cell is represented from just inside.
