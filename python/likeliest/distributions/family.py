@@ -74,7 +74,10 @@ class Family(Scalar):
             return slot
         if isinstance(slot, str):
             return slot
-        value = slot + 0.0 if type(slot) in (float, int) and -1e308 < slot < 1e308 else frozen(slot, name)
+        value = float(slot) if type(slot) in (float, int) and -1e308 < slot < 1e308 else frozen(slot, name)
+        # A scale of -0.0 would count as negative.
+        if domain.low == 0 and (value == 0 if type(value) is float else np.signbit(value).any()):
+            value = frozen(value + 0.0, name)
         if domain.contains(value) is not True:
             domain.check(value, f"{self._name}'s {name}")
         return value

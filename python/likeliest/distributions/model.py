@@ -47,8 +47,6 @@ def frozen(value: Any, name: str) -> Any:
     if value is None:
         raise DataError(f"{name} is None; to have it estimated, leave it out")
     array = np.array(as_numbers(value, name), dtype=np.float64, order="C")
-    # This turns -0.0 into 0.0, which as a scale would count as negative.
-    array += 0.0
     array.flags.writeable = False
     return array if array.ndim else float(array)
 
