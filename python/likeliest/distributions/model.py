@@ -155,7 +155,12 @@ class Node(Saveable):
 
 
 class Model(Node):
-    """A family, and what is known about each of its parameters."""
+    """A family, and what is known about each of its parameters. With all of them known, it is a distribution.
+
+    >>> model = lk.Normal(mu=lk.Normal(0, 10), sigma=1)
+    >>> isinstance(model, lk.Model), model.without_priors()
+    (True, Normal(sigma=1.0))
+    """
 
     @property
     def _event_ndim(self) -> int:
@@ -235,7 +240,8 @@ class Model(Node):
         lengths = () if shape is None else tuple(shape) if np.iterable(shape) else (shape,)
         lengths = tuple(whole_number(length, "shape", 0) for length in lengths)
         check_size("the sample", (*lengths, self._width()) if self._event_ndim else lengths)
-        return np.asarray(self._sample(lengths, np.random.default_rng(rng)))[()]
+        with np.errstate(all="ignore"):
+            return np.asarray(self._sample(lengths, np.random.default_rng(rng)))[()]
 
     def mean(self) -> Floats:
         """The mean: infinite or NaN where the tails are too heavy for one."""
