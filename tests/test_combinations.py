@@ -276,3 +276,40 @@ def test_a_classifier_finds_its_labels_among_the_columns_of_x(names):
         assert lk.fit_classifier(model, x, "label", weights="w").predict_proba(frame) == pytest.approx(
             expected
         )
+
+
+NAMED = {repr(family): family for family in FAMILIES}
+
+
+@pytest.mark.parametrize(
+    ("name", "features"),
+    [
+        ("Normal-mu-sigma", "prior censored mixture"),
+        ("StudentT-df-loc-scale", "censored truncated mixture"),
+        ("Cauchy-loc-scale", "mixture"),
+    ],
+)
+def test_a_weight_that_creeps_to_zero_is_an_edge(name, features):
+    case = Case(NAMED[name], features.split())
+    fit = case.fit(case.data)
+    assert (fit.status, fit.params["weights"][1]) == ("boundary", 0)
+
+
+def test_the_search_for_an_end_ignores_how_rows_are_counted():
+    case = Case(NAMED["Pareto-shape-scale"], ["weights", "censored", "truncated", "missing", "mixture"])
+    check_rows(case, case.fit(case.data))
+
+
+def test_a_bound_for_each_group_reaches_a_mixture():
+    data = {"x": [1, 2, 3, 11, 12, 14] * 2, "g": [0] * 6 + [1] * 6, "low": [0.0] * 6 + [0.9] * 6}
+    model = lk.Mixture(lk.Truncated(lk.Normal(sigma=1), low="low"), k=2)
+    fits = lk.fit_groups(model, "x", by="g", data=data)
+    assert [part.low for part in fits.dist[1].components] == [0.9, 0.9]
+    assert np.isfinite(fits.dist.mean()).all()
+    with pytest.raises(lk.DataError, match="names a column"):
+        lk.Mixture(lk.Truncated(lk.Normal(0, 1), low="low"), weights=[0.5, 0.5]).mean()
+
+
+def test_a_mixture_of_labels_takes_one_label():
+    parts = [lk.Categorical(probs, labels=["u", "v"]) for probs in ([0.2, 0.8], [0.6, 0.4])]
+    assert lk.Mixture(parts, weights=[0.5, 0.5]).pdf("u") == pytest.approx(0.4)

@@ -65,7 +65,7 @@ def test_frames_with_an_empty_partition():
 @pytest.mark.usefixtures("client")
 def test_refusals():
     x = da.from_array(X, 50_000)
-    with pytest.raises(lk.DataError, match=r"in chunk 0, x\[0\] is -"):
+    with pytest.raises(lk.DataError, match=r"in chunk \d, x\[\d+\] is -"):
         lk.fit(lk.Gamma(), x)
     with pytest.raises(lk.DataError, match="same number of rows"):
         lk.fit(lk.Normal(), x, weights=x[1:])

@@ -238,3 +238,21 @@ def test_a_mixture_asks_for_its_number_of_components():
 def test_no_axis_is_laid_across_an_interval_of_no_width():
     with pytest.raises(lk.DataError, match="within rounding"):
         lk.grid(lk.Bernoulli(), [1], weights=[1e300])
+
+
+@pytest.mark.parametrize(
+    ("x", "weight", "message"),
+    [
+        ([1, 3], 1e-300, "at least 1e-100"),
+        ([1e-300, 3e-300], 1e-90, "underflow"),
+        ([5e-324, 1e-323], 1, "units"),
+    ],
+)
+def test_sums_that_would_underflow_are_refused(x, weight, message):
+    with pytest.raises(lk.DataError, match=message):
+        lk.fit(lk.Exponential(), x, weights=[weight] * 2)
+
+
+def test_a_quantile_far_from_its_start():
+    dist = lk.InverseGamma(1e-17, scale=1e150)
+    assert dist.logcdf(dist.ppf(1e-300)) == pytest.approx(np.log(1e-300))

@@ -267,3 +267,10 @@ def test_a_posterior_never_comes_from_rows_that_were_not_fitted(form, model):
     except lk.DataError as error:
         outcome = error
     assert outcome == before or "changed" in str(outcome)
+
+
+@pytest.mark.parametrize(
+    "x", [[1.0, 2.0, 6.0], [1, 2, 6], [1, 2.0, 6], [1.0, 2, 6], [True, 2, 6], [-(2**70), 9, 2**70]]
+)
+def test_lists_of_any_numbers(x):
+    assert lk.fit(lk.Laplace(), x).params["loc"] == x[1]

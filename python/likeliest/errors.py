@@ -8,11 +8,20 @@ from typing import Any
 
 
 class Error(Exception):
-    """The base of every error that likeliest raises."""
+    """The base of every error that likeliest raises.
+
+    >>> issubclass(lk.DataError, lk.Error)
+    True
+    """
 
 
 class DataError(Error, ValueError):
-    """The data, a parameter or an option breaks a requirement, which the message names."""
+    """The data, a parameter or an option breaks a requirement, which the message names.
+
+    >>> lk.fit(lk.Poisson(), [1, -2])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    likeliest.errors.DataError: x[1] is -2...
+    """
 
 
 class NoRowsError(DataError):
@@ -20,11 +29,20 @@ class NoRowsError(DataError):
 
 
 class NoEstimateError(Error, ValueError):
-    """There is no maximum, not even on an edge. The message names the cause and a remedy."""
+    """There is no maximum, not even on an edge. The message names the cause and a remedy.
+
+    >>> lk.fit(lk.Gamma(), [2, 2, 2])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    likeliest.errors.NoEstimateError: ...regularize=True...
+    """
 
 
 class ConvergenceError(Error):
-    """The solver gave up. ``last`` maps each parameter's name to its last iterate."""
+    """The solver gave up. ``last`` maps each parameter's name to its last iterate.
+
+    >>> lk.ConvergenceError("stalled", {"shape": 2.0}).last
+    {'shape': 2.0}
+    """
 
     def __init__(self, message: str, last: Any = None) -> None:
         super().__init__(message)
@@ -32,7 +50,13 @@ class ConvergenceError(Error):
 
 
 class GroupWarning(UserWarning):
-    """Some groups of ``fit_groups`` have no answer. Each one's status says why."""
+    """Some groups of ``fit_groups`` have no answer. Each one's status says why.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=lk.GroupWarning):
+    ...     print(*lk.fit_groups(lk.Gamma(), [[1, 2], [3, 3]], axis=1).status)
+    converged no_estimate
+    """
 
 
 class TooLargeError(DataError, MemoryError):

@@ -29,7 +29,11 @@ def dotted(parts: Mapping[str, Model]) -> dict[str, Any]:
 
 
 def filled(part: Model, prefix: str, values: Values) -> Model:
-    own = {name: values[prefix + name] for name in part._slots if prefix + name in values}
+    own = {
+        name: values[prefix + name]
+        for name in getattr(part, "_knowns", part._slots.keys)()
+        if prefix + name in values
+    }
     return part._with(own) if own else part
 
 

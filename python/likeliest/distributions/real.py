@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
-from ..inputs.arrays import Array, Floats, require
+from ..inputs.arrays import Array, Floats, as_numbers, require
 from .family import Family, choose
 from .model import EMPTY, Slot
 from .numerics import special
@@ -116,6 +116,15 @@ class Cauchy(Symmetric):
 
     def __init__(self, loc: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"loc": loc, "scale": scale})
+
+    @formula
+    def cdf(self, x: Any) -> Floats:
+        loc, scale = self._values
+        return np.arctan2(scale, loc - as_numbers(x, "x").astype(float, copy=False)) / np.pi
+
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        loc, scale = self._values
+        return loc + scale * np.tan(np.pi * (rng.random(self._draws(shape)) - 0.5))
 
     def _standard_quantile(self, q: Array) -> Any:
         in_tail = np.copysign(1 / np.tan(np.pi * np.minimum(q, 1 - q)), q - 0.5)

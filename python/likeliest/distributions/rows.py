@@ -96,7 +96,7 @@ class RowModel(Model):
         is_reusable, (table, shape) = self._compiled_is_reusable, self._table(x)
         layout = self._compiled_layouts.get(table.keys) if is_reusable else None
         if layout is None:
-            model: Any = self._adapted(table, table.keys, Observations(x, None, None, "omit"))
+            model: Any = self._adapted(table, table.keys, Observations(0.0, None, None, "omit"))
             layout = model._layout(table.keys)
             if is_reusable:
                 self._compiled_layouts[table.keys] = layout

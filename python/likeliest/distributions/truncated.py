@@ -104,6 +104,7 @@ class Truncated(Scalar):
         return np.maximum(first, low), np.minimum(last, high)
 
     def _tail_orders(self) -> tuple[Any, Any]:
+        self._check_known()
         lower, upper = self.model._tail_orders()
         return np.where(np.isinf(self.low), lower, np.inf), np.where(np.isinf(self.high), upper, np.inf)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _likeliest as core
 from ..errors import DataError
 from . import frames
 
@@ -46,6 +47,8 @@ def unwrap(value: Any, name: str) -> Array:
             filler = np.array(np.nan if value.dtype.kind in "biuf" else None)
             return np.where(np.ma.getmaskarray(value), filler, np.asarray(value))
         return np.asarray(value)
+    if type(value) is list and (numbers := core.uniform_list(value)) is not None:
+        return numbers
     if not isinstance(value, list | tuple | int | float):
         if frames.is_foreign(value):
             return frames.numbers(value, name)

@@ -62,7 +62,7 @@ class Chunks:
 
 
 def _is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__") and hasattr(value, "to_delayed")
+    return hasattr(type(value), "__dask_graph__") and hasattr(value, "to_delayed")
 
 
 def _is_name(value: Any, role: str) -> bool:

@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow, through narwhals. No other module knows about them."""
 
 import contextlib
+import functools
 import importlib.util
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,28 @@ _LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals")
 
 def is_foreign(value: Any) -> bool:
     """Whether ``value`` is a frame or a column of one of those libraries, or of a subclass."""
-    return any(kind.__module__.partition(".")[0] in _LIBRARIES for kind in type(value).__mro__)
+    return _is_foreign_type(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(256)
+def _is_foreign_type(kind: type) -> bool:
+    return any(base.__module__.partition(".")[0] in _LIBRARIES for base in kind.__mro__)
+
+
+def _own_array(value: Any) -> NDArray[Any] | None:
+    """The numbers of a column that already holds them as NumPy would. Wrapping it costs more than a small
+    fit."""
+    native = value.to_native() if hasattr(type(value), "to_native") else value
+    dtype = native.dtype if type(native).__name__ == "Series" else None
+    if isinstance(dtype, np.dtype):
+        return np.asarray(native.to_numpy()) if dtype.kind in "iuf" else None
+    is_polars = type(dtype).__module__.startswith("polars")
+    is_plain = (
+        is_polars
+        and type(dtype).__name__ in ("Float64", "Float32", "Int64", "Int32")
+        and not native.null_count()
+    )
+    return np.asarray(native.to_numpy()) if is_plain else None
 
 
 def _wrap(value: Any, name: str) -> Any:
@@ -47,6 +69,8 @@ def columns(value: Any, name: str) -> dict[Any, Any] | None:
 def numbers(value: Any, name: str) -> NDArray[Any]:
     """A column as a vector or a frame as a matrix, with NaN for nulls. Text and dates are left for the caller
     to refuse."""
+    if (own := _own_array(value)) is not None:
+        return own
     import narwhals as nw
 
     series = _wrap(value, name)
@@ -193,6 +217,8 @@ def take(value: Any, positions: NDArray[Any]) -> Any:
 
 def measurements(value: Any, name: str) -> NDArray[Any] | None:
     """A column as numbers, with times in seconds since 1970; ``None`` if it holds labels."""
+    if (own := _own_array(value)) is not None:
+        return own
     import narwhals as nw
 
     series = _wrap(value, name)

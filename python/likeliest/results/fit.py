@@ -178,7 +178,8 @@ class Fit(Saveable, Intervals):
         """
         if not any(is_linear(slot) or isinstance(slot, str) for slot in self.model._slots.values()):
             raise DataError(
-                f"{self.model!r} has no Linear slot, so every row has the same distribution: fit.dist"
+                f"{self.model!r} has no Linear slot, so every row has the same distribution: fit.dist, "
+                "whose predict method gives a mixture's components"
             )
         return self.dist.given(data, **known)
 

@@ -166,7 +166,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         steps = _MOST_RIDGE_STEPS if self.max_iter is None else self.max_iter
         while not self.converged_ and len(logliks) <= steps:
             self.dist_, loglik = em_step(model, X, self.dist_)
-            self.converged_ = abs(loglik - logliks[-1]) < (1e-12 if self.tol is None else self.tol) * len(X)
+            self.converged_ = abs(loglik - logliks[-1]) < (1e-10 if self.tol is None else self.tol) * len(X)
             logliks.append(loglik)
         return logliks[1:] or [start.loglik(X)]
 

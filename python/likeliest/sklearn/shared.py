@@ -20,7 +20,33 @@ def weakly_if_needed(fit: Callable[..., Any], *arguments: Any, **options: Any) -
         return fit(*arguments, **options, regularize=True)
 
 
-def new_rows(estimator: Any, X: Any, **options: Any) -> Array:
+def is_clean(estimator: Any, X: Any) -> bool:
+    """Whether scikit-learn's checks, which outlast a small prediction, could only object to a cell's
+    value."""
+    known = vars(estimator)
+    return (
+        type(X) is np.ndarray
+        and X.dtype in FLOATS
+        and X.size > 0
+        and X.shape[1:] == (known.get("n_features_in_"),)
+        and "feature_names_in_" not in known
+    )
+
+
+def new_rows(estimator: Any, X: Any) -> Array:
     check_is_fitted(estimator)
-    rows: Array = validate_data(estimator, X, reset=False, dtype=FLOATS, **options)
-    return rows
+    if is_clean(estimator, X) and X.size < 10_000 and np.isfinite(X).all():
+        return np.asarray(X)
+    return np.asarray(validate_data(estimator, X, reset=False, dtype=FLOATS))
+
+
+def linear_scores(estimator: Any, X: Any) -> Array:
+    """A cell that is not finite shows in its row's score, so clean rows are read only once."""
+    if is_clean(estimator, X) and hasattr(estimator, "coef_"):
+        with np.errstate(all="ignore"):
+            scores: Array = X @ estimator.coef_.T
+            scores += estimator.intercept_
+        # BLAS may skip a column whose coefficient is zero.
+        if np.isfinite(scores).all() and estimator.coef_.all():
+            return scores
+    return np.asarray(new_rows(estimator, X) @ estimator.coef_.T + estimator.intercept_)

@@ -20,7 +20,7 @@ from ..errors import DataError
 from ..fitting import fit
 from ..inputs.arrays import Array
 from ..logspace import log_softmax, softmax
-from .shared import FLOATS, new_rows, weakly_if_needed
+from .shared import FLOATS, is_clean, linear_scores, new_rows, weakly_if_needed
 
 
 def _weights(sample_weight: Any, X: Any) -> Array | None:
@@ -76,6 +76,8 @@ class MAPRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
+        if self.model is None:
+            return linear_scores(self, X)
         rows = new_rows(self, X)
         dist = self.fit_.predict(self._named(rows))
         means = dist.mean()
@@ -114,7 +116,7 @@ class MAPClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> Array:
-        scores = new_rows(self, X) @ self.coef_.T + self.intercept_
+        scores = linear_scores(self, X)
         return np.asarray(scores[:, 0] if len(self.classes_) == 2 else scores)
 
     def _scores(self, X: Any) -> Array:
@@ -122,8 +124,8 @@ class MAPClassifier(ClassifierMixin, BaseEstimator):
         return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
 
     def predict(self, X: Any) -> Array:
-        best = self._scores(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+        scores = self.decision_function(X)
+        return np.asarray(self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)))
 
     def predict_proba(self, X: Any) -> Array:
         return np.asarray(softmax(self._scores(X), axis=1))
@@ -184,7 +186,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
 
     def _ask(self, method: str, X: Any) -> Array:
         check_is_fitted(self)
-        return np.asarray(getattr(self.classifier_, method)(self._rows(X, reset=False)))
+        is_checked = is_clean(self, X) and X.size < 10_000 and not np.isinf(X).any()
+        return np.asarray(getattr(self.classifier_, method)(X if is_checked else self._rows(X, reset=False)))
 
     def predict(self, X: Any) -> Array:
         return self._ask("predict", X).astype(self.classes_.dtype, copy=False)

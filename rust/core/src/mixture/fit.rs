@@ -189,6 +189,25 @@ fn is_redundant(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
     (0..k).any(|a| mixture.weights.is_free() && theta[a] == 0.0 || (0..a).any(|b| are_twins(a, b)))
 }
 
+/// Whether there are components without weight, and all of them are known: moving every free parameter leaves
+/// their densities alone.
+fn drops_only_known(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
+    let (k, (part, some)) = (mixture.k, subsample(mixture, rows, 64.min(rows.len()), &[]));
+    let mut moved = theta.to_vec();
+    Geometry::of(mixture, theta)
+        .directions
+        .iter()
+        .flat_map(|direction| &direction.entries)
+        .for_each(|&(entry, _)| moved[entry] = 0.9 * theta[entry] + 1e-9);
+    let [own, other] = [theta.to_vec(), moved].map(|mut theta| {
+        let mut joint = vec![f64::NAN; some.len() * k];
+        theta[..k].fill(1.0 / k as f64);
+        part.prepare(&theta).inspect(|at| part.write(&some, at, Output::Joint, &mut joint));
+        joint
+    });
+    theta[..k].contains(&0.0) && (0..own.len()).all(|at| theta[at % k] != 0.0 || own[at] == other[at])
+}
+
 fn warmed(mixture: &Mixture, sample: &Rows, start: Start, plan: &Plan) -> Start {
     let plan = Plan { tol: plan.tol.max(1e-10 * sample.weight), max_iter: 1000, ..*plan };
     run(mixture, sample, start.clone(), &plan)
@@ -256,7 +275,11 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         if best.as_ref().is_none_or(is_worthwhile) {
             match finish(mixture, rows, start.clone(), &plan) {
                 // Fewer components in disguise are no answer where the real ones collapse.
-                Ok(run) if collapse.get().is_some() && is_redundant(mixture, rows, &run.end.theta) => {
+                Ok(run)
+                    if collapse.get().is_some()
+                        && is_redundant(mixture, rows, &run.end.theta)
+                        && !drops_only_known(mixture, rows, &run.end.theta) =>
+                {
                     failure = collapse.get()
                 }
                 Ok(run) if best.as_ref().is_none_or(|best| run.value() > best.value() + 1e-6) => {

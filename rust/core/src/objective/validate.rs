@@ -90,6 +90,12 @@ impl Intake<'_> {
             )?;
         }
         let size = extent.max.max(-extent.min);
+        if size.is_subnormal() {
+            return Err(Error::Data(format!(
+                "all of {} is within 2e-308 of zero, where doubles lose their digits; change its units",
+                (self.name)()
+            )));
+        }
         if 0.0 < size
             && size < 1e-200
             && self.weights.is_some_and(|weights| Extent::of(weights, false).max < (1e-305 / size).min(1e-5))
