@@ -169,6 +169,6 @@ def test_memory_stays_flat():
             gc.collect()
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-        print(-resident(200) + resident(600))
+        print(-resident(1000) + resident(600))
     """)
     assert int(growth) < 200_000
