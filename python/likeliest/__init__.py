@@ -1,7 +1,9 @@
 """Fast maximum-likelihood and MAP estimation that is right, or says why not."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._likeliest import VERSION as __version__
-from .classifying import fit_classifier
 from .distributions.categorical import Categorical
 from .distributions.compositions import Dirichlet, Multinomial
 from .distributions.custom import Custom, from_scipy
@@ -36,21 +38,51 @@ from .engines.summary import Summary
 from .errors import ConvergenceError, DataError, Error, GroupWarning, NoEstimateError
 from .fitting import elbo, em_step, fit
 from .grids import grid
-from .groups import fit_groups
 from .inputs.censored import Censored
 from .inputs.chunks import Chunks
-from .judging.comparison import Comparison, compare
-from .judging.divergence import kl_divergence
-from .judging.goodness import GoodnessOfFit
-from .judging.ratio import LikelihoodRatioTest, likelihood_ratio_test
-from .loading import from_json
 from .logspace import log_softmax, logsumexp, softmax
-from .penalties import l1_strength, weight_decay
-from .results.classifier import Classifier
 from .results.fit import Fit
 from .results.grid import Grid
-from .results.groups import GroupFits
 from .runtime import get_num_threads, set_num_threads, show_config
+
+if TYPE_CHECKING:
+    from .classifying import fit_classifier
+    from .groups import fit_groups
+    from .judging.comparison import Comparison, compare
+    from .judging.divergence import kl_divergence
+    from .judging.goodness import GoodnessOfFit
+    from .judging.ratio import LikelihoodRatioTest, likelihood_ratio_test
+    from .loading import from_json
+    from .penalties import l1_strength, weight_decay
+    from .results.classifier import Classifier
+    from .results.groups import GroupFits
+else:
+
+    def __getattr__(name: str) -> object:
+        """Loads the rarer parts on first use, which keeps the import quick."""
+        for module in (
+            (
+                "classifying",
+                "groups",
+                "judging.comparison",
+                "judging.divergence",
+                "judging.goodness",
+                "judging.ratio",
+                "loading",
+                "penalties",
+                "results.classifier",
+                "results.groups",
+            )
+            if name in __all__
+            else ()
+        ):
+            if name in (names := vars(import_module(f".{module}", __name__))):
+                return globals().setdefault(name, names[name])
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "GEV",

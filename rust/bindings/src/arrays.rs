@@ -98,10 +98,17 @@ pub fn uniform_list<'py>(list: &Bound<'py, PyList>) -> Option<Bound<'py, PyAny>>
         list: &Bound<'py, PyList>,
         read: impl Fn(Bound<'py, PyAny>) -> Option<T>,
     ) -> Option<Bound<'py, PyAny>> {
-        let mut values = vec![read(list.get_item(0).ok()?)?];
-        values.reserve_exact(list.len() - 1);
-        list.iter().skip(1).try_for_each(|item| read(item).map(|value| values.push(value)))?;
-        Some(PyArray1::from_vec(list.py(), values).into_any())
+        read(list.get_item(0).ok()?)?;
+        // NumPy's allocator asks for huge pages, which matters more than the reading.
+        let array = PyArray1::<T>::zeros(list.py(), list.len(), false);
+        let mut values = array.readwrite();
+        values
+            .as_slice_mut()
+            .ok()?
+            .iter_mut()
+            .zip(list)
+            .try_for_each(|(value, item)| read(item).map(|read| *value = read))?;
+        Some(array.into_any())
     }
     gathered(list, |item| item.cast_exact::<PyFloat>().ok().map(|float| float.value()))
         .or_else(|| gathered(list, |item| item.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()))
