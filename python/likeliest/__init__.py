@@ -57,28 +57,27 @@ if TYPE_CHECKING:
     from .results.classifier import Classifier
     from .results.groups import GroupFits
 else:
+    #: The rarer parts load on first use, which keeps the import quick.
+    _HOMES = {
+        "Classifier": "results.classifier",
+        "Comparison": "judging.comparison",
+        "GoodnessOfFit": "judging.goodness",
+        "GroupFits": "results.groups",
+        "LikelihoodRatioTest": "judging.ratio",
+        "compare": "judging.comparison",
+        "fit_classifier": "classifying",
+        "fit_groups": "groups",
+        "from_json": "loading",
+        "kl_divergence": "judging.divergence",
+        "l1_strength": "penalties",
+        "likelihood_ratio_test": "judging.ratio",
+        "weight_decay": "penalties",
+    }
 
     def __getattr__(name: str) -> object:
-        """Loads the rarer parts on first use, which keeps the import quick."""
-        for module in (
-            (
-                "classifying",
-                "groups",
-                "judging.comparison",
-                "judging.divergence",
-                "judging.goodness",
-                "judging.ratio",
-                "loading",
-                "penalties",
-                "results.classifier",
-                "results.groups",
-            )
-            if name in __all__
-            else ()
-        ):
-            if name in (names := vars(import_module(f".{module}", __name__))):
-                return globals().setdefault(name, names[name])
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals().setdefault(name, getattr(import_module(f".{_HOMES[name]}", __name__), name))
 
     def __dir__() -> list[str]:
         return __all__
