@@ -348,3 +348,6 @@ def test_rat_tumours():
     a, b = maximise(lambda a, b: special.betaln(a + tumours, b + rats - tumours) - special.betaln(a, b), 1, 9)
     assert fits.priors["p"].params == pytest.approx({"a": a, "b": b}, 1e-5)
     assert_allclose(fits.posterior.mean()[-1], (a + 4) / (a + b + 14), 1e-5)
+    # The 70 historical groups, as estimated in the vignette of the R package BayesGOF.
+    history = lk.fit_groups(lk.Binomial(rats[:70], lk.Beta()), tumours[:70], by=range(70))
+    assert history.priors["p"].params == pytest.approx({"a": 2.304768, "b": 14.079707}, 1e-4)
