@@ -256,3 +256,12 @@ def test_sums_that_would_underflow_are_refused(x, weight, message):
 def test_a_quantile_far_from_its_start():
     dist = lk.InverseGamma(1e-17, scale=1e150)
     assert dist.logcdf(dist.ppf(1e-300)) == pytest.approx(np.log(1e-300))
+
+
+@pytest.mark.parametrize("model", [lk.Gamma(), lk.InverseGamma(), lk.LogNormal(), lk.Weibull()], ids=repr)
+def test_rows_that_differ_only_in_their_last_digits_are_refused(model):
+    x = 1 + 2.0**-52 * (np.arange(12) % 3)
+    with pytest.raises(lk.NoEstimateError):
+        lk.fit(model, x)
+    with pytest.warns(lk.GroupWarning):
+        assert lk.fit_groups(model, [x, x], axis=1).status[0] == "no_estimate"

@@ -207,3 +207,47 @@ def test_a_bootstrap_agrees_with_resampled_least_squares():
     ends = fit.interval("mu.coef[0]", 0.8, "bootstrap", n_resamples=1000)
     assert_allclose(ends, np.quantile(slopes, [0.1, 0.9]), atol=0.03)
     assert_array_equal(np.ravel(fit.interval("mu.coef", 0.8, "bootstrap", n_resamples=1000)), ends)
+
+
+@pytest.mark.parametrize("family", [lk.Normal, lambda line: lk.Gamma(mean=line)], ids=["identity", "log"])
+def test_weak_priors_let_coefficients_carry_the_level(family):
+    y, data = np.array([1000, 1001, 1002, 1004, 1005, 1006]) * 1e20, {"g": list("aaabbb")}
+    fit = lk.fit(family(lk.Linear(intercept=0)), y, data=data, regularize=True)
+    assert fit.predict(data).mean() == pytest.approx(np.repeat([1001e20, 1005e20], 3), rel=1e-4)
+
+
+def test_weak_priors_let_coefficients_cancel_an_offset():
+    x = np.linspace(-1, 1, 200)
+    y = x + 0.1 * np.resize([1, -1, -1, 1], 200)
+    fit = lk.fit(lk.Normal(lk.Linear(offset=1000 * x)), y, data=x[:, None], regularize=True)
+    assert fit.params["mu.coef"] == pytest.approx([-999], abs=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e14, 1e100])
+def test_a_log_normal_regression_is_the_normal_one_of_the_logs(unit):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 1))
+    z = x[:, 0] + 0.3 * rng.normal(size=200)
+    cut, flags = np.minimum(z, 0.2), z > 0.2
+    logs = lk.fit(lk.Normal(lk.Linear()), lk.Censored.right(cut, censored=flags), data=x)
+    fit = lk.fit(lk.LogNormal(lk.Linear()), lk.Censored.right(np.exp(cut) * unit, censored=flags), data=x)
+    assert np.ravel(fit.interval("mu.coef")) == pytest.approx(np.ravel(logs.interval("mu.coef")))
+    both = lk.fit(lk.LogNormal(lk.Linear(), lk.Linear()), np.exp(z) * unit, data=x).params
+    assert both["sigma.coef"] == pytest.approx(
+        lk.fit(lk.Normal(lk.Linear(), lk.Linear()), z, data=x).params["sigma.coef"]
+    )
+
+
+@pytest.mark.parametrize("model", [lk.Laplace(lk.Linear()), lk.Uniform(lk.Linear(), lk.Linear())], ids=repr)
+def test_max_iter_stops_every_method(model):
+    x = np.linspace(-1, 1, 30)
+    y = x + np.cos(40 * x)
+    fit = lk.fit(model, y, data=x[:, None], max_iter=0)
+    assert fit.status == "stopped"
+    assert fit.loglik == pytest.approx(fit.predict(x[:, None]).logpdf(y).sum())
+
+
+def test_a_column_that_varies_only_in_its_last_digits_is_refused():
+    x = 2.0**53 + 2 * (np.arange(12) % 3)
+    with pytest.raises(lk.NoEstimateError, match="last digits"):
+        lk.fit(lk.Poisson(lk.Linear()), [1, 4, 9] * 4, data=x[:, None])

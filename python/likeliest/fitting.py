@@ -20,7 +20,7 @@ from .engines.linear import LinearFit
 from .engines.mixture import MixtureFit
 from .engines.options import DEFAULTS, Options
 from .engines.scalar import ScalarFit
-from .engines.summary import UnsummarisedError, has_statistics, summarised
+from .engines.summary import UnsummarisedError, has_histogram, has_statistics, summarised
 from .errors import DataError, NoEstimateError
 from .inputs.arrays import as_numbers, show
 from .inputs.chunks import ONE_SHOT, Stream
@@ -114,7 +114,7 @@ def fit_stream(model: Model, stream: Stream, options: Options) -> Fit:
         model, stream.reader.columns = model._labelled_like(options.start), _columns_of(options.start)
     # Weak priors on a covariance are scaled by the rows themselves.
     is_summarised = has_statistics(model) and not (options.regularize and model._event_ndim)
-    if is_summarised:
+    if is_summarised or has_histogram(model):
         with contextlib.suppress(UnsummarisedError):
             return summarised(model, stream).fitted(options)
     streams.check_streamable(model)

@@ -1,5 +1,6 @@
 """Families of counts, and the point mass."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +23,26 @@ def check_trials(n: Slot, family: str) -> None:
         require(n % 1 == 0, n, f"{family}'s n", "it must be a whole number")
 
 
-class Binomial(Family):
+class Counts(Family):
+    """A family of whole numbers."""
+
+    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        """Draws that need no table."""
+        raise NotImplementedError
+
+    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+        if not self._shape and self._has_short_table(size := math.prod(shape)):
+            draws = self._tabulated_quantile(self._shares(shape, rng), False, most=size)
+            if draws is not None:
+                return draws.astype(np.int64)
+        return self._drawn(shape, rng)
+
+    def _has_short_table(self, size: int) -> bool:
+        """Whether the table of tails is likely to cost less than this many draws."""
+        return size >= 2048 and self.mean() + 10 * np.sqrt(self.var()) < size / 64
+
+
+class Binomial(Counts):
     """The successes in ``n`` trials. ``n`` is never estimated, and may differ by row.
 
     >>> lk.fit(lk.Binomial(10), [7]).params["p"]
@@ -48,7 +68,7 @@ class Binomial(Family):
         countable(self.mean(), "the mean")
         return super()._quantile(q, upper)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, p = self._trials()
         return rng.binomial(countable(n, "n").astype(np.int64), p, self._draws(shape))
 
@@ -78,7 +98,7 @@ class Bernoulli(Binomial):
         self._fill({"p": p})
 
 
-class BetaBinomial(Family):
+class BetaBinomial(Counts):
     """A ``Binomial`` whose ``p`` is drawn from ``Beta(a, b)`` for each row.
 
     >>> print(round(lk.BetaBinomial(4, 1, 1).pdf(2), 12))
@@ -97,6 +117,13 @@ class BetaBinomial(Family):
             self._check_censorable()
         return super()._log_probability(event, *x)
 
+    def _probability(self, event: str, x: Array) -> Array:
+        self._check_censorable()
+        return super()._probability(event, x)
+
+    def _has_short_table(self, size: int) -> bool:
+        return self._values[0] <= 1000 and super()._has_short_table(size)
+
     def _check_censorable(self) -> None:
         if not isinstance(n := self._slots["n"], str):
             require(
@@ -109,7 +136,7 @@ class BetaBinomial(Family):
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, self._values[0]
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, a, b = self._values
         return rng.binomial(countable(n, "n").astype(np.int64), rng.beta(a, b, self._draws(shape)))
 
@@ -124,7 +151,7 @@ class BetaBinomial(Family):
         return n * a / (a + b) * b / (a + b) * (a + b + n) / (a + b + 1)
 
 
-class Geometric(Family):
+class Geometric(Counts):
     """The number of trials up to and including the first success: 1, 2, …
 
     >>> lk.fit(lk.Geometric(), [1, 3]).params["p"]
@@ -137,7 +164,7 @@ class Geometric(Family):
     def _ends(self) -> tuple[Any, Any]:
         return 1.0, np.where(self._values[0] == 1, 1.0, np.inf)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         return countable(rng.geometric(self._values[0], self._draws(shape)), "a draw")
 
     @formula
@@ -158,7 +185,7 @@ class Geometric(Family):
         return -special().xlog1py(1 - p, -p) / p - np.log(p)
 
 
-class NegativeBinomial(Family):
+class NegativeBinomial(Counts):
     """Counts with mean ``m = mean * exposure`` and variance ``m + m**2 / size``. At ``size = inf`` it is
     Poisson.
 
@@ -183,7 +210,7 @@ class NegativeBinomial(Family):
         countable(self.mean(), "the mean")
         return super()._quantile(q, upper)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, size = self._mean_and_size()
         if np.isfinite(size).any():
             size = np.minimum(size, 1e30)

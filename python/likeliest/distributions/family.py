@@ -31,6 +31,8 @@ class Family(Scalar):
     #: An alternative parameter that results are named after, though its slot may be empty.
     _variant = ""
     _is_built_in = True
+    #: Whether the kernel has the upper tail in closed form, and takes the lower from it.
+    _is_by_hazard = False
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("likeliest."):
@@ -120,6 +122,18 @@ class Family(Scalar):
 
     def _log_probability(self, event: str, *x: Any) -> Array:
         return self._form.kernel.log_probability(event, [*self._compiled_theta, *x])
+
+    def _probability(self, event: str, x: Array) -> Array:
+        if not self._is_built_in:
+            return super()._probability(event, x)
+        is_opposite = self._is_by_hazard and event == "at_most"
+        event = "above" if is_opposite else event
+        return self._form.kernel.probability(event, [*self._compiled_theta, x], is_opposite)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        if not self._form.has_quantile:
+            return super()._quantile(q, upper)
+        return self._form.kernel.quantiles(upper, [*self._compiled_theta, q])
 
     def _solved_quantile(self, q: Array, upper: bool, centre: Any, spread: Any) -> Array:
         """``_quantile`` by Newton's method, from a typical value and the spread of its log, logit or

@@ -37,6 +37,7 @@ class Form:
         self.domains = {name: Domain(*ends, *closed, *roles) for name, ends, closed, roles in kernel.params()}
         (low, high), self.is_discrete = kernel.support()
         self.ends = (low, high)
+        self.has_quantile = kernel.has_quantile()
         #: The model in which every slot is empty.
         self.all_empty = core.Model(kernel, [None] * len(self.domains), None)
 

@@ -8,13 +8,8 @@ from ..inputs.arrays import Array, Floats
 from .family import Family, choose
 from .model import EMPTY, Slot
 from .numerics import special
-from .real import Normal, stirling_gap, stretched
+from .real import Normal, stirling_gap
 from .univariate import formula
-
-
-def _hazard(q: Array, upper: bool) -> Any:
-    """−ln P(X > x) at a quantile."""
-    return -(np.log(q) if upper else np.log1p(-q))
 
 
 def _gamma_entropy(shape: Any) -> Any:
@@ -78,16 +73,15 @@ class Exponential(Gamma):
     Exponential(rate=0.5)
     """
 
+    _is_by_hazard = True
+
     def __init__(self, *, rate: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         name, slot = choose("Exponential", rate=rate, scale=scale)
         self.__dict__["_variant"] = name
         self._fill({name: slot})
 
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        return self._shape_and_scale()[1] * _hazard(q, upper)
-
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        return rng.exponential(self._shape_and_scale()[1], self._draws(shape))
+    # Unlike the Gamma's, its quantiles have a closed form.
+    _quantile, _sample = Family._quantile, Family._sample
 
 
 class InverseGamma(Family):
@@ -140,12 +134,6 @@ class LogNormal(Family):
     def __init__(self, mu: Slot = EMPTY, sigma: Slot = EMPTY) -> None:
         self._fill({"mu": mu, "sigma": sigma})
 
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        return np.exp(Normal()._with_unchecked(self.params)._quantile(q, upper))
-
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        return np.exp(Normal()._with_unchecked(self.params)._sample(shape, rng))
-
     @formula
     def mean(self) -> Floats:
         mu, sigma = self._values
@@ -172,15 +160,13 @@ class Weibull(Family):
     -4.0
     """
 
+    _is_by_hazard = True
+
     def __init__(self, *, shape: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"shape": shape, "scale": scale})
 
     def _shape_and_scale(self) -> list[Any]:
         return self._values
-
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        shape, scale = self._shape_and_scale()
-        return scale * _hazard(q, upper) ** (1 / shape)
 
     @formula
     def mean(self) -> Floats:
@@ -226,6 +212,8 @@ class GeneralizedPareto(Family):
     2.0
     """
 
+    _is_by_hazard = True
+
     def __init__(self, *, scale: Slot = EMPTY, xi: Slot = EMPTY) -> None:
         self._fill({"scale": scale, "xi": xi})
 
@@ -237,10 +225,6 @@ class GeneralizedPareto(Family):
     def _ends(self) -> tuple[Any, Any]:
         threshold, scale, xi = self._excess()
         return threshold, np.where(xi < 0, scale / np.where(xi < 0, -xi, 1), np.inf)
-
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        threshold, scale, xi = self._excess()
-        return threshold + scale * stretched(_hazard(q, upper), xi)
 
     def _tail_orders(self) -> tuple[Any, Any]:
         return np.inf, 1 / np.maximum(self._excess()[2], 1e-300)

@@ -1,11 +1,12 @@
 """Families on the real line and on the circle."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from ..errors import DataError
-from ..inputs.arrays import Array, Floats, as_numbers, require
+from ..inputs.arrays import Array, Floats, require
 from .family import Family, choose
 from .model import EMPTY, Slot
 from .numerics import special
@@ -23,16 +24,9 @@ def stirling_gap(a: Any) -> Any:
 class Symmetric(Family):
     """A location-scale family that is symmetric about its location."""
 
-    def _standard_quantile(self, q: Array) -> Any:
-        raise NotImplementedError
-
     def _placement(self) -> tuple[Any, Any]:
         *_, loc, scale = self._values
         return loc, scale
-
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        loc, scale = self._placement()
-        return loc + (-scale if upper else scale) * self._standard_quantile(q)
 
     def _location(self) -> float:
         return float(np.mean(self._placement()[0]))
@@ -68,12 +62,6 @@ class Normal(Symmetric):
         mu, width = self._values
         return np.where(width == 0, mu, -np.inf), np.where(width == 0, mu, np.inf)
 
-    def _standard_quantile(self, q: Array) -> Any:
-        return special().ndtri(q)
-
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        return rng.normal(*self._placement(), self._draws(shape))
-
     @formula
     def var(self) -> Floats:
         return self._values[1] ** (1 if self._variant else 2)
@@ -95,9 +83,6 @@ class Laplace(Symmetric):
     def __init__(self, loc: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"loc": loc, "scale": scale})
 
-    def _standard_quantile(self, q: Array) -> Any:
-        return np.copysign(np.log(2 * np.minimum(q, 1 - q)), q - 0.5)
-
     @formula
     def var(self) -> Floats:
         return 2 * self._values[1] ** 2
@@ -116,19 +101,6 @@ class Cauchy(Symmetric):
 
     def __init__(self, loc: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"loc": loc, "scale": scale})
-
-    @formula
-    def cdf(self, x: Any) -> Floats:
-        loc, scale = self._values
-        return np.arctan2(scale, loc - as_numbers(x, "x").astype(float, copy=False)) / np.pi
-
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        loc, scale = self._values
-        return loc + scale * np.tan(np.pi * (rng.random(self._draws(shape)) - 0.5))
-
-    def _standard_quantile(self, q: Array) -> Any:
-        in_tail = np.copysign(1 / np.tan(np.pi * np.minimum(q, 1 - q)), q - 0.5)
-        return np.where(np.abs(q - 0.5) < 0.25, np.tan(np.pi * (q - 0.5)), in_tail)
 
     def _tail_orders(self) -> tuple[Any, Any]:
         return 1.0, 1.0
@@ -152,12 +124,6 @@ class Logistic(Symmetric):
     def __init__(self, loc: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"loc": loc, "scale": scale})
 
-    def _standard_quantile(self, q: Array) -> Any:
-        return special().logit(q)
-
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        return rng.logistic(*self._placement(), self._draws(shape))
-
     @formula
     def var(self) -> Floats:
         return (np.pi * self._values[1]) ** 2 / 3
@@ -177,9 +143,13 @@ class StudentT(Symmetric):
     def __init__(self, df: Slot = EMPTY, loc: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"df": df, "loc": loc, "scale": scale})
 
-    def _standard_quantile(self, q: Array) -> Any:
-        standard = StudentT()._with_unchecked({"df": self._slots["df"], "loc": 0.0, "scale": 1.0})
-        return standard._solved_quantile(q, False, 0.0, 0.8) * (q != 0.5) + 0.0
+    @functools.cached_property
+    def _compiled_standard(self) -> Any:
+        return self._with_unchecked({"loc": 0.0, "scale": 1.0})
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        _, loc, scale = self._compiled_theta
+        return loc + scale * (self._compiled_standard._solved_quantile(q, upper, 0.0, 0.8) * (q != 0.5))
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         df, loc, scale = self._values
@@ -223,10 +193,6 @@ class GEV(Family):
         loc, scale, xi = self._triple()
         end = loc - scale / np.where(xi == 0, 1, xi)
         return np.where(xi > 0, end, -np.inf), np.where(xi < 0, end, np.inf)
-
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        loc, scale, xi = self._triple()
-        return loc + scale * stretched(-np.log(-(np.log1p(-q) if upper else np.log(q))), xi)
 
     def _tail_orders(self) -> tuple[Any, Any]:
         return np.inf, 1 / np.maximum(self._triple()[2], 1e-300)
@@ -294,10 +260,6 @@ class Uniform(Family):
         low, high = self._values
         return low, high
 
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        low, high = self._values
-        return high - q * (high - low) if upper else low + q * (high - low)
-
     @formula
     def mean(self) -> Floats:
         return sum(self._values) / 2
@@ -333,6 +295,11 @@ class VonMises(Family):
 
     def _ends(self) -> tuple[Any, Any]:
         return self._values[0] - np.pi, self._values[0] + np.pi
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        mu, kappa = self._compiled_theta
+        centred = self._with_unchecked({"mu": 0.0})
+        return mu + centred._solved_quantile(q, upper, 0.0, 0.8 / np.sqrt(2 + kappa)) * (q != 0.5)
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mu, kappa = self._values

@@ -1,6 +1,7 @@
 """What every one-dimensional distribution offers, built on its log-probabilities."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, ParamSpec
 
@@ -27,7 +28,7 @@ def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
         with np.errstate(all="ignore"):
             result = np.asarray(method(*args, **kwargs), dtype=float)
         model: Any = args[0]
-        shape = np.broadcast_shapes(result.shape, model._shape)
+        shape = np.broadcast_shapes(result.shape, own) if (own := model._shape) else result.shape
         return (result if result.shape == shape else np.broadcast_to(result, shape).copy())[()]
 
     return quietly
@@ -77,10 +78,13 @@ class Univariate(Model):
 
     @property
     def _shape(self) -> tuple[int, ...]:
+        return self._compiled_shape
+
+    @functools.cached_property
+    def _compiled_shape(self) -> tuple[int, ...]:
         self._check_known()
-        return np.broadcast_shapes(
-            *(value.shape for value in self._slots.values() if type(value) is not float)
-        )
+        shapes = [value.shape for value in self._slots.values() if type(value) is not float]
+        return np.broadcast_shapes(*shapes) if shapes else ()
 
     def logpdf(self, x: Any) -> Floats:
         return self._log_probability("equal", as_numbers(x, "x"))[()]
@@ -113,19 +117,24 @@ class Univariate(Model):
     def _answered(self, result: Any, given: Array, name: str, most: float = np.inf) -> Floats:
         """Refuse a result above ``most``, or a NaN that no NaN went into. An array of distributions keeps its
         NaN, so that one member does not cost the others."""
-        is_fine = np.less_equal(result, most)
-        if not (is_fine.all() or self._shape) and all(np.all(v == v) for v in self._slots.values()):
+        is_fine = np.maximum.reduce(result, None, initial=-np.inf) <= most
+        if not (is_fine or self._shape) and all(np.all(v == v) for v in self._slots.values()):
             reason = f"{self!r} is too extreme for its tails to be computed there"
-            require(is_fine | np.isnan(given), given, name, reason)
+            require((result <= most) | np.isnan(given), given, name, reason)
         return np.asarray(result)[()]
+
+    def _probability(self, event: str, x: Array) -> Array:
+        return np.exp(self._log_probability(event, x))
 
     def cdf(self, x: Any) -> Floats:
         """P(X ≤ x)."""
-        return np.exp(self.logcdf(x))
+        points = as_numbers(x, "x")
+        return self._answered(self._probability("at_most", points), points, "x", most=1 + 1e-6)
 
     def sf(self, x: Any) -> Floats:
         """P(X > x)."""
-        return np.exp(self.logsf(x))
+        points = as_numbers(x, "x")
+        return self._answered(self._probability("above", points), points, "x", most=1 + 1e-6)
 
     def ppf(self, q: Any) -> Floats:
         """The smallest x with ``cdf(x) >= q``."""
@@ -138,9 +147,9 @@ class Univariate(Model):
     @formula
     def _checked_quantile(self, q: Any, upper: bool) -> Floats:
         shares = as_numbers(q, "q").astype(float, copy=False)
-        is_inner = (shares > 0) & (shares < 1)
-        if is_inner.all():
+        if core.lies_within(shares, 0, 1):
             return self._answered(self._quantile(shares, upper), shares, "q")
+        is_inner = (shares > 0) & (shares < 1)
         require(~((shares < 0) | (shares > 1)), shares, "q", "a probability must lie between 0 and 1")
         low, high = self._ends()
         at_end = np.where(np.isnan(shares), np.nan, np.where(shares == upper, low, high))
@@ -149,11 +158,10 @@ class Univariate(Model):
 
     def _quantile(self, q: Array, upper: bool) -> Any:
         """``isf`` if ``upper``, and otherwise ``ppf``, for 0 < q < 1."""
-        shape = np.broadcast_shapes(q.shape, self._shape)
         if self._is_discrete:
-            level = -q if upper else q
-            if not self._shape and (found := self._tabulated_quantile(level, upper)) is not None:
+            if (found := self._tabulated_quantile(q, upper)) is not None:
                 return found
+            level = -q if upper else q
 
             def has_reached(x: Array) -> Any:
                 return self._level(x, upper) >= level
@@ -169,6 +177,7 @@ class Univariate(Model):
 
         # A member of an array that has no parameters would never be reached.
         is_blank: Any = False
+        shape = np.broadcast_shapes(q.shape, self._shape)
         for value in self._slots.values() if self._shape else ():
             is_blank = is_blank | (np.isnan(value) if np.shape(value) == self._shape else False)
         low, high = (np.broadcast_to(np.where(is_blank, 0, end), shape) for end in self._ends())
@@ -184,15 +193,26 @@ class Univariate(Model):
             return np.where(above < 0.5, -above, below - 1) * (1 - 4e-16)
         return np.where(below < 0.5, below, 1 - above) * (1 + 4e-16)
 
-    def _tabulated_quantile(self, level: Array, upper: bool) -> Any:
-        """Where each ``_level`` is first reached, unless the table would cost more than a search."""
-        low, length, top = float(self._ends()[0]), 64, level.max(initial=-1)
-        while abs(low) < 1e15 and length <= 64 + 16 * level.size:
+    @functools.cached_property
+    def _compiled_levels(self) -> dict[bool, tuple[float, Array]]:
+        """For each tail, the lowest count and the ``_level`` of each count from there, as far as was
+        needed."""
+        return dict.fromkeys((False, True), (float(self._ends()[0]), np.array([-np.inf])))
+
+    def _tabulated_quantile(self, q: Array, upper: bool, most: int | None = None) -> Any:
+        """A count's ``_quantile``, unless its table would be longer than ``most``, or cost more than a
+        search."""
+        if self._shape:
+            return None
+        level, (low, table) = -q if upper else q, self._compiled_levels[upper]
+        while not core.lies_within(level, -1, math.nextafter(table[-1], 2)):
+            length = max(4 * len(table), 64)
+            if abs(low) > 1e15 or length > min(most or 64 + 16 * q.size, 2**22) or np.isnan(table[-1]):
+                return None
             table = np.maximum.accumulate(self._level(low + np.arange(length), upper))
-            if table[-1] >= top:
-                return low + table.searchsorted(level)
-            length *= 4
-        return None
+            self._compiled_levels[upper] = low, table
+        places = core.first_reaching(table, level)
+        return np.add(places, low, out=places) if low else places
 
     def _first_reaching(self, has_reached: Callable[[Array], Array], low: Array, high: Array) -> Array:
         if not (self._is_discrete and np.isfinite(low).all()):
@@ -211,13 +231,16 @@ class Univariate(Model):
         )
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        shares = np.asarray(rng.random(self._draws(shape)))
-        draws = np.asarray(self._quantile(np.maximum(shares, 2.0**-55, out=shares), False))[()]
+        draws = np.asarray(self._quantile(self._shares(shape, rng), False))[()]
         return countable(draws, "a draw").astype(np.int64) if self._is_discrete else draws
+
+    def _shares(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
+        """Uniform draws. The generator seeds the core's, which is several times faster."""
+        return core.shares((rng.random(), rng.random()), self._draws(shape))
 
     def _draws(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         try:
-            return np.broadcast_shapes(shape, self._shape)
+            return np.broadcast_shapes(shape, self._shape) if self._shape else shape
         except ValueError:
             raise DataError(
                 f"shape is {shape}, but it must broadcast with the parameters' {self._shape}"

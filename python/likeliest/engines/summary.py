@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..distributions.categorical import Categorical
+from ..distributions.family import Family
 from ..distributions.independent import Independent
 from ..distributions.linear import has_linear
 from ..distributions.model import Model, check_priors
@@ -29,6 +30,8 @@ from .options import Options
 from .sampling import Chunk
 from .scalar import ScalarFit
 
+_MOST_VALUES = 2**13
+
 
 class UnsummarisedError(DataError):
     """These rows have no sufficient statistics, though others of the model may."""
@@ -48,19 +51,21 @@ def has_statistics(model: Any) -> bool:
     return isinstance(model, Categorical | Vector) and not isinstance(model._slots.get("n"), np.ndarray)
 
 
-def _two_rows(model: Scalar, x: Array, weights: Array) -> tuple[Array, Array]:
-    """Two rows with the same likelihood as all of them."""
-    total, low, high = weights.sum(), x.min(), x.max()
-    if isinstance(model, VonMises) and low < high:
-        centre = np.arctan2(weights @ np.sin(x), weights @ np.cos(x))
-        reach = 2 * np.arcsin(np.sqrt(weights @ np.sin((x - centre) / 2) ** 2 / total))
-        low, high = centre - reach, centre + reach
-    share = (
-        weights @ np.log(x / low) / np.log(high / low)
-        if isinstance(model, Pareto) and low < high
-        else total / 2
+def has_histogram(model: Any) -> bool:
+    """Whether the counts of the values are enough, of which there may be too many."""
+    return (
+        isinstance(model, Family)
+        and model._is_built_in
+        and model._is_discrete
+        and not has_linear(model)
+        and model._is_reusable()
     )
-    return np.array([low, high]), np.array([total - share, share])
+
+
+def _few_rows(model: Scalar, data: Any) -> tuple[Array, ...]:
+    if (few := model._compiled_model.few_rows(data, _MOST_VALUES)) is None:
+        raise UnsummarisedError("there are too many distinct values for a histogram")
+    return tuple(few)
 
 
 class Summary:
@@ -75,7 +80,7 @@ class Summary:
         if not isinstance(model, Model):
             raise DataError(f"model is {show(model)}, but it must be a model such as lk.Normal()")
         check_priors(model._slots)
-        if not has_statistics(model):
+        if not self._takes(model):
             raise DataError(
                 f"{show(model)} has no sufficient statistics of a fixed size, so it has no Summary; "
                 "lk.Chunks fits it in a few passes"
@@ -86,6 +91,8 @@ class Summary:
         self._state: Any = None
         #: For a model of several columns: their keys, and whether those are names.
         self._columns: tuple[Keys, bool] = ((), False)
+
+    _takes = staticmethod(has_statistics)
 
     def _holding(self, state: Any, n: float, columns: tuple[Keys, bool] = ((), False)) -> "Summary":
         summary = copy.copy(self)
@@ -125,13 +132,11 @@ class Summary:
             raise UnsummarisedError(
                 "censored rows have no sufficient statistics; lk.Chunks fits them in a few passes"
             )
-        digest = compiled.digest(data)
-        if moments := compiled.moments(digest):
-            return self._holding(digest, moments[2])
-        weights = np.ones(len(data[0])) if rows.weights is None else rows.weights.astype(float)
-        counts = (weights > 0) & ~np.isnan(data[0])
-        state = _two_rows(self.model, data[0][counts].astype(float), weights[counts])
-        return self._holding(state, float(weights[counts].sum()))
+        if compiled.is_summarised:
+            digest = compiled.digest(data)
+            return self._holding(digest, compiled.moments(digest)[2])
+        state = _few_rows(self.model, data)
+        return self._holding(state, float(state[1].sum()))
 
     def _counted(self, table: Table, rows: Observations, weights: Array) -> Counter[Any]:
         if len(table.keys) != 1:
@@ -199,12 +204,11 @@ class Summary:
             state = a + b
         elif isinstance(model, Vector):
             state = Bound.of(model, self._stand_in(a[1])).compiled.merge(a[0], b[0]), a[1]
+        elif isinstance(a, bytes):
+            state = model._compiled_model.merge(a, b)
         else:
-            state = (
-                model._compiled_model.merge(a, b)
-                if isinstance(a, bytes)
-                else _two_rows(model, *map(np.concatenate, zip(a, b)))
-            )
+            x, weights = map(np.concatenate, zip(a, b))
+            state = _few_rows(model, bind(model, Observations(x, None, weights, "raise"))[1])
         return self._holding(state, self.n + other.n, self._columns)
 
     def fit(self) -> Fit:
@@ -247,11 +251,14 @@ class Summary:
         return f"<Summary of {self.model!r}: n {self.n:g}>"
 
 
+class _Histogram(Summary):
+    _takes = staticmethod(has_histogram)
+
+
 def _of_chunk(empty: Summary, _: int, rows: Observations) -> Summary:
     return empty.of_rows(rows)
 
 
 def summarised(model: Model, stream: Stream) -> Summary:
-    return functools.reduce(
-        Summary.merge, stream.map(functools.partial(_of_chunk, Summary(model))), Summary(model)
-    )
+    empty = Summary(model) if has_statistics(model) else _Histogram(model)
+    return functools.reduce(Summary.merge, stream.map(functools.partial(_of_chunk, empty)), empty)

@@ -1,7 +1,7 @@
 //! NumPy arrays as the core's strided views, and new arrays for its results.
 
 use crate::call::{DataError, detached};
-use likeliest_core::data::{Axes, Buffer, Column, Table};
+use likeliest_core::data::{Axes, Buffer, Column, Extent, Table};
 use likeliest_core::error::Error;
 use numpy::{
     Element, PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
@@ -89,6 +89,20 @@ pub fn filled<'py, T: Element + Send>(
     let out = unsafe { array.as_slice_mut() }?;
     detached(py, || fill(out))?;
     Ok(array)
+}
+
+/// Whether every value lies strictly between two bounds.
+#[pyfunction]
+pub fn lies_within(values: Bound<'_, PyAny>, low: f64, high: f64) -> PyResult<bool> {
+    let Ok(array) = values.cast::<PyUntypedArray>() else {
+        return values.extract().map(|value: f64| low < value && value < high);
+    };
+    let table = table(array)?;
+    let walk = table.broadcast(array.shape());
+    let read = |start, out: &mut [f64]| walk.copy_to(0, start, out);
+    let column = walk.as_column().unwrap_or_else(|| Column::computed(walk.count(), &read));
+    let extent = detached(values.py(), || Ok(Extent::of(&column, false)))?;
+    Ok(!extent.has_nan && low < extent.min && extent.max < high)
 }
 
 /// A list of nothing but floats, or nothing but integers, as NumPy would read it in several times as long.

@@ -5,7 +5,9 @@ use crate::call::{DataError, attached};
 use likeliest_core::data::{Buffer, Operand, Table, Walk};
 use likeliest_core::family::{self, Event, Glance, Kernel, Kind, Known, Param, Query, Spec, Starts, Support};
 use likeliest_core::objective::{Prior, PriorTerm, log_probabilities};
-use likeliest_core::solve::quantiles;
+use likeliest_core::random::Random;
+use likeliest_core::simd::slices::{Elementary, map};
+use likeliest_core::solve::{self, quantiles};
 use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -129,6 +131,10 @@ impl PyKernel {
         (self.0.spec().support.ends(), self.0.spec().support.is_discrete())
     }
 
+    fn has_quantile(&self) -> bool {
+        self.0.quantiles(&[], Operand::Shared(0.5), false, &mut [0.0])
+    }
+
     /// The log-probability of an event. `operands` are the parameters, then x, then for "between" its end.
     fn log_probability<'py>(
         &self,
@@ -136,18 +142,31 @@ impl PyKernel {
         event: &str,
         operands: Vec<Bound<'py, PyAny>>,
     ) -> PyResult<Output<'py>> {
-        let event = match event {
-            "at_most" => Event::AtMost,
-            "above" => Event::Above,
-            _ => Event::Equal,
-        };
-        elementwise(py, &operands, |walks, out| {
-            let (params, x) = walks.split_at(self.0.spec().params.len());
-            log_probabilities(&*self.0, event, &x[0], x.get(1), params, out);
-        })
+        self.evaluate(py, event, &operands, |_| {})
     }
 
-    /// `operands` are the parameters, the shares, and a typical x with the spread about it.
+    /// The probability itself, or with `complement` that of the opposite event.
+    fn probability<'py>(
+        &self,
+        py: Python<'py>,
+        event: &str,
+        operands: Vec<Bound<'py, PyAny>>,
+        complement: bool,
+    ) -> PyResult<Output<'py>> {
+        let opposite = |logs: &mut [f64]| {
+            map(Elementary::Expm1, logs);
+            logs.iter_mut().for_each(|less| *less = 0.0 - *less);
+        };
+        self.evaluate(
+            py,
+            event,
+            &operands,
+            if complement { opposite } else { |logs| map(Elementary::Exp, logs) },
+        )
+    }
+
+    /// `operands` are the parameters and the shares, and without a closed form, a typical x and the spread
+    /// about it.
     fn quantiles<'py>(
         &self,
         py: Python<'py>,
@@ -156,6 +175,45 @@ impl PyKernel {
     ) -> PyResult<Output<'py>> {
         elementwise(py, &operands, |walks, out| quantiles(&*self.0, walks, upper, out))
     }
+}
+
+impl PyKernel {
+    fn evaluate<'py>(
+        &self,
+        py: Python<'py>,
+        event: &str,
+        operands: &[Bound<'py, PyAny>],
+        finish: fn(&mut [f64]),
+    ) -> PyResult<Output<'py>> {
+        let event = match event {
+            "at_most" => Event::AtMost,
+            "above" => Event::Above,
+            _ => Event::Equal,
+        };
+        elementwise(py, operands, |walks, out| {
+            let (params, x) = walks.split_at(self.0.spec().params.len());
+            log_probabilities(&*self.0, event, &x[0], x.get(1), params, finish, out);
+        })
+    }
+}
+
+/// For each level, the first place at which a rising table reaches it.
+#[pyfunction]
+pub fn first_reaching<'py>(
+    table: PyReadonlyArray1<'py, f64>,
+    levels: Bound<'py, PyAny>,
+) -> PyResult<Output<'py>> {
+    let table = table.as_slice()?;
+    elementwise(levels.py(), &[levels], |walks, out| solve::first_reaching(table, &walks[0], out))
+}
+
+/// Uniform values strictly between 0 and 1, seeded by two such values.
+#[pyfunction]
+pub fn shares(py: Python<'_>, seeds: [f64; 2], shape: Vec<usize>) -> PyResult<Output<'_>> {
+    filled(py, &shape, |out| {
+        Random::new(seeds[0].to_bits(), seeds[1].to_bits()).fill_shares(out);
+        Ok(())
+    })
 }
 
 /// One value for each element of the operands, broadcast together.

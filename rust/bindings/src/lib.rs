@@ -14,11 +14,11 @@ mod scalar;
 #[pyo3::pymodule]
 mod _likeliest {
     #[pymodule_export]
-    use super::arrays::uniform_list;
+    use super::arrays::{lies_within, uniform_list};
     #[pymodule_export]
     use super::groups::{PyPartition, learn_prior};
     #[pymodule_export]
-    use super::kernel::{PyKernel, PyPrior};
+    use super::kernel::{PyKernel, PyPrior, first_reaching, shares};
     #[pymodule_export]
     use super::linear::{PyRegression, PySolution};
     #[pymodule_export]

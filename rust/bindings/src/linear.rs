@@ -135,7 +135,13 @@ impl PyRegression {
             linear::fit(
                 &self.0,
                 &bind()?,
-                &Settings { start, options: Options { max_iter, tol }, regularize, name: &name },
+                &Settings {
+                    start,
+                    options: Options { max_iter, tol },
+                    regularize,
+                    name: &name,
+                    is_relaxed: false,
+                },
             )
         })
         .map(PySolution)

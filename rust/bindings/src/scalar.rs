@@ -11,7 +11,7 @@ use likeliest_core::groups::Job;
 use likeliest_core::objective::{self, Digest, Likelihood, Model, Observed, Sample, Slot};
 use likeliest_core::remote::{decode, encode};
 use likeliest_core::solve::{self, Estimate, Options};
-use numpy::{PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 #[pyclass(name = "Model", frozen)]
@@ -134,6 +134,22 @@ impl PyModel {
     #[getter]
     fn is_summarised(&self) -> bool {
         self.0.statistic(false).is_some()
+    }
+
+    /// Rows and weights with the same likelihood: two, or a histogram, unless more than `most` are needed.
+    fn few_rows<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Rows<'_>,
+        most: usize,
+    ) -> PyResult<Option<[Bound<'py, PyArray1<f64>>; 2]>> {
+        let bind = self.binder(&rows)?;
+        let few = |sample: Sample| {
+            let weights = || sample.weights.as_ref().map_or_else(|| vec![1.0; sample.len()], Column::to_vec);
+            (sample.len() <= most).then(|| [sample.observed.x.to_vec(), weights()])
+        };
+        Ok(detached(py, || Ok(few(bind()?.condensed())))?
+            .map(|few| few.map(|own| PyArray1::from_vec(py, own))))
     }
 
     fn digest(&self, py: Python<'_>, rows: Rows<'_>) -> PyResult<Vec<u8>> {

@@ -2,6 +2,7 @@
 
 mod column;
 mod extent;
+mod histogram;
 mod lines;
 mod order;
 mod summary;
@@ -10,6 +11,7 @@ mod walk;
 
 pub use column::{Buffer, Column, Operand, Source};
 pub use extent::Extent;
+pub use histogram::histogram;
 pub use lines::Lines;
 pub use order::{median, quantiles};
 pub use summary::{Statistic, Summary};

@@ -222,7 +222,11 @@ impl Summary {
     /// For squares, the standard deviation and how far the true mean lies above the rounded one. Otherwise,
     /// the mean divergences.
     pub fn spread(&self) -> [f64; 2] {
-        let mean = self.divergence.map(|sum| sum / self.weight);
+        // Only a weight that has all but underflowed leaves a subnormal mean, and that has no digits.
+        let mean = self
+            .divergence
+            .map(|sum| sum / self.weight)
+            .map(|mean| if mean.is_subnormal() { 0.0 } else { mean });
         match self.statistic {
             Statistic::Squares | Statistic::LogSquares => {
                 [mean[0].sqrt() * self.unit, self.excess / self.weight]

@@ -1,7 +1,9 @@
 //! Cauchy: f(x) = 1 / (π scale (1 + z²)).
 
+use super::Algebraic;
 use super::prelude::*;
-use super::{Algebraic, student_t};
+use crate::simd::log_parts;
+use std::f64::consts::PI;
 
 const LN_PI: f64 = 1.1447298858494002;
 
@@ -34,8 +36,19 @@ impl Family<2> for Cauchy {
 
     #[inline(always)]
     fn log_tail<V: Lanes, T: Over<V>>(p: &Self::Prepared<T>, x: V, upper: bool) -> T {
-        let z = if upper { p.z(x) } else { -p.z(x) };
-        student_t::log_sf(T::splat(1.0), z, Self::log_density(p, x) + p.log_scale)
+        let signed = if upper { p.z(x) } else { -p.z(x) };
+        let z = signed.value();
+        let outer = arctangent(V::splat(1.0), z.magnitude()) * (1.0 / PI);
+        let tail = V::select(z.below(0.0), -outer + 1.0, outer);
+        let (log, _) = log_parts(tail, V::select(z.below(0.0), -outer, outer - 1.0));
+        let hazard = (z.mul_add(z * tail, tail) * PI).recip();
+        signed.chain(log, -hazard, hazard * ((z + z.recip()).recip() * 2.0 - hazard))
+    }
+
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [loc, scale, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        let tangent = sine((q - 0.5) * PI) / sine(q.min(-q + 1.0) * PI);
+        Some(tangent.mul_add(if upper { -scale } else { scale }, loc))
     }
 
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {

@@ -2,8 +2,9 @@
 
 use super::{
     Algebraic, Calculus, Event, Family, Glance, Kernel, Kind, Known, Link, Param, Query, Seed, Spec, Starts,
-    Taylor, jet_part,
+    Taylor, TwoRows, jet_part,
 };
+use crate::data::Operand;
 use crate::simd::{Jet, Lanes, Mask, Over, Real, Scalar, with_lanes};
 use crate::special::log1mexp;
 use std::sync::Arc;
@@ -253,8 +254,24 @@ impl<F: Family<N>, const N: usize> Kernel for Compiled<F, N> {
         with_lanes!(V => self.run::<V, _>(query, &mut &mut out[..query.len]));
     }
 
+    fn quantiles(&self, params: &[Operand], q: Operand, upper: bool, out: &mut [f64]) -> bool {
+        let params: [Operand; 3] = std::array::from_fn(|i| *params.get(i).unwrap_or(&Operand::Shared(1.0)));
+        with_lanes!(V => {
+            for at in (0..out.len()).step_by(V::WIDTH) {
+                let theta = [params[0].load::<V>(at), params[1].load(at), params[2].load(at)];
+                let Some(x) = self.family.quantile(theta, q.load(at), upper) else { return false };
+                x.store_at(out, at);
+            }
+            true
+        })
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         self.family.starts(data, known)
+    }
+
+    fn two_rows(&self, data: &Glance) -> Option<TwoRows> {
+        self.family.two_rows(data)
     }
 
     fn calculus(&self) -> Option<&dyn Calculus> {

@@ -32,6 +32,11 @@ impl Family<1> for Exponential {
         if upper { -(*rate * x) } else { from_log_hazard(*log_rate + x.ln(), true) }
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [given, ..]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some(if self.by_scale { hazard_at(q, upper) * given } else { hazard_at(q, upper) / given })
+    }
+
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {
         Starts::exact(&[if self.by_scale { data.mean() } else { 1.0 / data.mean() }])
     }

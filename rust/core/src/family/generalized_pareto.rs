@@ -32,6 +32,11 @@ impl Family<2> for GeneralizedPareto {
         if upper { (-h).except(outside, NEVER) } else { log1mexp(-h).except(outside, 0.0) }
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [scale, xi, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some(stretched(hazard_at(q, upper), xi) * scale)
+    }
+
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {
         // The upper quartile is 1 + 2^ξ times the median.
         let [low, median, high] = data.quantiles([0.1, 0.5, 0.75]);

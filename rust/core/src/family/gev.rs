@@ -43,6 +43,11 @@ impl Family<3> for Gev {
         from_log_hazard(-h, upper).except(outside, 0.0).except(outside & is_empty, NEVER)
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [loc, scale, xi]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some(stretched(-hazard_at(q, !upper).ln(), xi).mul_add(scale, loc))
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         // At the probabilities exp(−4ʲ ln 2) for j = 1, 0, −1, successive gaps have the ratio 4^ξ.
         let [low, median, high] = data.quantiles([0.0625, 0.5, 0.8409]);

@@ -10,6 +10,9 @@ use smallvec::SmallVec;
 /// The value of each parameter that is known. One that varies by row is represented by a typical value.
 pub type Known = [Option<f64>];
 
+/// Two values and their weights.
+pub type TwoRows = ([f64; 2], [f64; 2]);
+
 #[derive(Clone)]
 pub struct Starts {
     pub list: SmallVec<[Theta; 4]>,
@@ -71,13 +74,14 @@ impl Glance<'_> {
         (summary.centre, summary.spread()[0])
     }
 
-    pub fn mean_of(&self, function: impl Fn(f64) -> f64 + Sync) -> f64 {
+    /// The mean of a function, which `map` applies to a block in place.
+    pub fn mean_of(&self, map: impl Fn(&mut [f64]) + Sync) -> f64 {
         let sum = |rows| {
             let (mut sums, mut values, mut scratch) = ([0.0; 2], Vec::new(), Vec::new());
             for block in parallel::pieces(rows, BLOCK) {
                 values.resize(block.len(), 0.0);
                 self.x.copy_to(block.start, &mut values);
-                values.iter_mut().for_each(|x| *x = function(*x));
+                map(&mut values);
                 let weights = self.weights.as_ref().map(|weights| weights.read(block, &mut scratch));
                 sums[0] += weighted_sum(&values, weights);
                 sums[1] += weights.map_or(values.len() as f64, |weights| weighted_sum(weights, None));
@@ -88,6 +92,10 @@ impl Glance<'_> {
             *a = [a[0] + b[0], a[1] + b[1]]
         });
         sum / weight
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.weights.as_ref().map_or(self.x.len as f64, Column::sum)
     }
 
     pub fn median(&self) -> f64 {

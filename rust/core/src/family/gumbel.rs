@@ -29,6 +29,11 @@ impl Family<2> for Gumbel {
         from_log_hazard(-p.z(x), upper)
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [loc, scale, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some(hazard_at(q, !upper).ln().mul_add(-scale, loc))
+    }
+
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {
         Starts::near(&by_moments(data))
     }

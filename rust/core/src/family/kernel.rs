@@ -1,6 +1,6 @@
 //! The boundary where generics stop: solvers call a `Kernel` once for each block of rows.
 
-use super::{Glance, Known, Spec, Starts, Theta};
+use super::{Glance, Known, Spec, Starts, Theta, TwoRows};
 use crate::data::Operand;
 use crate::simd::{Jet, Lanes};
 use serde::{Deserialize, Serialize};
@@ -109,7 +109,17 @@ pub trait Kernel: Send + Sync {
     /// The log-density or log-probability of each row.
     fn values(&self, query: &Query, out: &mut [f64]);
 
+    /// Writes the x with a share `q` above it if `upper`, and otherwise below it. False without a closed
+    /// form.
+    fn quantiles(&self, _params: &[Operand], _q: Operand, _upper: bool, _out: &mut [f64]) -> bool {
+        false
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts;
+
+    fn two_rows(&self, _data: &Glance) -> Option<TwoRows> {
+        None
+    }
 
     /// The kernel's derivatives. Without them it is differenced numerically, and kept on the calling thread.
     fn calculus(&self) -> Option<&dyn Calculus> {

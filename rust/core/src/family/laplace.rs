@@ -30,8 +30,14 @@ impl Family<2> for Laplace {
         complement_where(z.below(0.0), T::select(z.below(0.0), z, -z) - LN_2)
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [loc, scale, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        let log = (q.min(-q + 1.0) * 2.0).ln();
+        Some(V::select(q.below(0.5), log, -log).mul_add(if upper { -scale } else { scale }, loc))
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         let loc = known[0].unwrap_or_else(|| data.median());
-        Starts::exact(&[loc, data.mean_of(|x| (x - loc).abs())])
+        Starts::exact(&[loc, data.mean_of(|block| map_lanes!(block, |x: V| (x - loc).magnitude()))])
     }
 }

@@ -36,6 +36,11 @@ impl Family<2> for LogNormal {
         Normal::spread_cost(p, x.ln(), spread)
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [mu, sigma, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some(normal_quantile(q, upper).mul_add(sigma, mu).exp())
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         Starts::exact(&estimate(data.summary(Statistic::LogSquares), known))
     }

@@ -1,6 +1,7 @@
 //! Logistic: F(x) = 1 / (1 + exp(−z)) with z = (x − loc) / scale.
 
 use super::prelude::*;
+use crate::simd::log_parts;
 
 pub struct Logistic;
 
@@ -27,6 +28,12 @@ impl Family<2> for Logistic {
     #[inline(always)]
     fn log_tail<V: Lanes, T: Over<V>>(p: &Self::Prepared<T>, x: V, upper: bool) -> T {
         -softplus(if upper { p.z(x) } else { -p.z(x) })
+    }
+
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [loc, scale, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        let (logit, _) = log_parts(q / (-q + 1.0), (q * 2.0 - 1.0) / (-q + 1.0));
+        Some(logit.mul_add(if upper { -scale } else { scale }, loc))
     }
 
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {

@@ -32,7 +32,7 @@ mod uniform;
 mod von_mises;
 mod weibull;
 
-pub use glance::{Glance, Known, Starts};
+pub use glance::{Glance, Known, Starts, TwoRows};
 pub use kernel::{Algebraic, Calculus, Event, Kernel, Link, Query, Seed, Taylor, jet_part};
 pub use spec::{Domain, Kind, Param, Spec, Support};
 
@@ -105,7 +105,18 @@ trait Family<const N: usize>: Send + Sync + 'static {
         T::splat(0.0)
     }
 
+    /// The x with a share q above it if `upper`, and otherwise below it, where that has a closed form.
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, _theta: [V; 3], _q: V, _upper: bool) -> Option<V> {
+        None
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts;
+
+    /// Two weighted rows with the same likelihood as all of them, for a family that has such rows.
+    fn two_rows(&self, _data: &Glance) -> Option<TwoRows> {
+        None
+    }
 
     /// The density's form, if it is a power of 1 + z². Grids then multiply rows instead of adding logarithms.
     fn algebraic(&self, _theta: &[f64]) -> Option<Algebraic> {
@@ -116,8 +127,9 @@ trait Family<const N: usize>: Send + Sync + 'static {
 /// What every family's file needs.
 mod prelude {
     pub(super) use super::standard::Standard;
-    pub(super) use super::{Family, Glance, Kind, Known, Starts, Support};
+    pub(super) use super::{Family, Glance, Kind, Known, Starts, Support, TwoRows};
     pub(super) use crate::data::Statistic;
+    pub(super) use crate::simd::slices::map_lanes;
     pub(super) use crate::simd::{Lanes, Mask, Over, Real};
     pub(super) use crate::special::*;
     pub(super) const NEVER: f64 = f64::NEG_INFINITY;

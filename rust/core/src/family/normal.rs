@@ -50,6 +50,11 @@ impl Family<2> for Normal {
         }
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [mu, width, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some(normal_quantile(q, upper).mul_add(if self.by_variance { width.root() } else { width }, mu))
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         let [mu, sigma] = estimate(data.summary(Statistic::Squares), known);
         Starts::exact(&[mu, if self.by_variance { sigma * sigma } else { sigma }])

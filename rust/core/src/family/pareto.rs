@@ -1,6 +1,8 @@
 //! Pareto: P(X > x) = (scale / x)^shape for x ≥ scale.
 
 use super::prelude::*;
+use crate::data::Extent;
+use crate::simd::Scalar;
 
 pub struct Pareto;
 
@@ -41,10 +43,32 @@ impl Family<2> for Pareto {
         if upper { log.except(before, 0.0) } else { log1mexp(log).except(before, NEVER) }
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [shape, scale, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some((hazard_at(q, upper) / shape).exp() * scale)
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         let scale = known[1].unwrap_or(data.extent.min);
-        let mean_log = if data.extent.max == scale { 0.0 } else { data.log_moments().0 - scale.ln() };
-        // The difference of logarithms loses its digits if the rows lie close to the scale.
-        Starts { exact: mean_log > 1e-3 * (1.0 + scale.ln().abs()), ..Starts::near(&[1.0 / mean_log, scale]) }
+        Starts::exact(&[1.0 / mean_log_ratio(data, scale), scale])
     }
+
+    /// The smallest and the largest row, weighted to keep the mean logarithm.
+    fn two_rows(&self, data: &Glance) -> Option<TwoRows> {
+        let (Extent { min, max, .. }, weight) = (data.extent, data.weight());
+        let reach = log_ratio(&Standard::new(Scalar::splat(min), Scalar::splat(min)), Scalar::splat(max));
+        let share = if min < max { mean_log_ratio(data, min) / reach.first() } else { 0.5 };
+        Some(([min, max], [(1.0 - share).max(1e-17) * weight, share * weight]))
+    }
+}
+
+fn mean_log_ratio(data: &Glance, scale: f64) -> f64 {
+    data.mean_of(|block| {
+        let [loc, inverse_scale, log_scale] = [scale, 1.0 / scale, scale.ln()];
+        map_lanes!(block, |x: V| {
+            let [loc, inverse_scale, log_scale] =
+                [V::splat(loc), V::splat(inverse_scale), V::splat(log_scale)];
+            log_ratio(&Standard { loc, inverse_scale, log_scale }, x)
+        })
+    })
 }

@@ -33,6 +33,11 @@ impl Family<1> for Rayleigh {
         }
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [scale, ..]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some((hazard_at(q, upper) * 2.0).root() * scale)
+    }
+
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {
         let (mean, sd) = data.moments();
         Starts::exact(&[mean.hypot(sd) / SQRT_2])

@@ -184,6 +184,15 @@ impl Spec {
         self.params.iter().position(|param| test(param.kind))
     }
 
+    /// Whether the parameter says where the rows lie: a location, or the scale of a family that has none.
+    pub fn places_rows(&self, index: usize) -> bool {
+        let is_location = |kind| matches!(kind, Kind::Location | Kind::Cusp | Kind::Angle);
+        match self.params[index].kind {
+            Kind::Scale | Kind::Intensity => self.position(is_location).is_none(),
+            kind => is_location(kind),
+        }
+    }
+
     /// How far parameter `index` must move to change the density by a fair amount. For a `Limit`, the
     /// reciprocal below which the family is close to its limit.
     pub fn unit(&self, theta: &[f64], index: usize) -> f64 {

@@ -73,7 +73,7 @@ impl Family<3> for StudentT {
 
 /// ln P(T > z) from 2 P(T > |z|) = Iₓ(ν / 2, ½) at x = 1 / (1 + τ z²), given the standard log-density at z.
 #[inline(always)]
-pub fn log_sf<T: Real>(tau: T, z: T, log_density: T) -> T {
+fn log_sf<T: Real>(tau: T, z: T, log_density: T) -> T {
     let square = z.square().except(z.abs().above(1e150), 1e300);
     let x = (tau * square + 1.0).recip();
     let tails = BetaSide { inverse_shape: tau * 2.0, x, reach: x * 0.5 };

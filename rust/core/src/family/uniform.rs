@@ -36,7 +36,16 @@ impl Family<2> for Uniform {
         }
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [low, high, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some(if upper { high - q * (high - low) } else { low + q * (high - low) })
+    }
+
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {
         Starts::exact(&[data.extent.min, data.extent.max])
+    }
+
+    fn two_rows(&self, data: &Glance) -> Option<TwoRows> {
+        Some(([data.extent.min, data.extent.max], [0.5 * data.weight(); 2]))
     }
 }

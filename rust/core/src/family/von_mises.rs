@@ -1,45 +1,51 @@
 //! Von Mises: f(x) = exp(κ cos(x − μ)) / (2π I₀(κ)). Its tails are those of the turn [μ − π, μ + π].
 
 use super::prelude::*;
-use crate::simd::{Unary, polynomial};
-use std::f64::consts::{FRAC_PI_2, PI};
+use crate::simd::{Unary, exp_normal};
+use std::f64::consts::PI;
 
 pub struct VonMises;
 
-/// (sin(r) / r − 1) / r² in powers of r², for |r| ≤ π / 2: a Chebyshev interpolant.
-const SINE: [f64; 8] = [
-    -0.16666666666666666,
-    0.008333333333333316,
-    -0.00019841269841254885,
-    2.7557319219139183e-06,
-    -2.505210761393476e-08,
-    1.6058977114074673e-10,
-    -7.643963965925357e-13,
-    2.731365867494017e-15,
+/// The positive nodes of 32-point Gauss–Legendre quadrature, with their weights.
+const LEGENDRE: [(f64, f64); 16] = [
+    (0.04830766568773832, 0.0965400885147278),
+    (0.1444719615827965, 0.09563872007927486),
+    (0.23928736225213706, 0.09384439908080457),
+    (0.33186860228212767, 0.09117387869576389),
+    (0.42135127613063533, 0.08765209300440381),
+    (0.5068999089322294, 0.08331192422694675),
+    (0.5877157572407623, 0.07819389578707031),
+    (0.6630442669302152, 0.0723457941088485),
+    (0.7321821187402897, 0.06582222277636185),
+    (0.7944837959679424, 0.058684093478535544),
+    (0.84936761373257, 0.050998059262376175),
+    (0.8963211557660521, 0.04283589802222668),
+    (0.9349060759377397, 0.03427386291302143),
+    (0.9647622555875064, 0.02539206530926206),
+    (0.9856115115452684, 0.01627439473090567),
+    (0.9972638618494816, 0.007018610009470096),
 ];
-/// π in two parts; the first has 28 bits.
-const PI_PARTS: [f64; 2] = [3.141592651605606, 1.984187159361081e-09];
-/// The positive nodes of eight-point Gauss–Legendre quadrature, with their weights.
-const LEGENDRE: [(f64, f64); 4] = [
-    (0.1834346424956498, 0.362683783378362),
-    (0.525532409916329, 0.31370664587788727),
-    (0.7966664774136267, 0.22238103445337448),
-    (0.9602898564975363, 0.10122853629037626),
-];
-
-#[inline(always)]
-fn sine<V: Lanes>(r: V) -> V {
-    (polynomial(r * r, &SINE) * (r * r)).mul_add(r, r)
-}
 
 /// 1 − cos(angle), as 2 sin²(angle / 2).
 #[inline(always)]
 fn versine<T: Real>(angle: T) -> T {
-    let half = angle.value() * 0.5;
-    let turns = (half * (1.0 / PI) + 0.5).floor();
-    let r = half - turns * PI_PARTS[0] - turns * PI_PARTS[1];
-    let (sin, cos) = (sine(r), sine(-r.magnitude() + FRAC_PI_2));
+    let (sin, cos) = of_half_angle(angle.value());
     angle.chain(sin * sin * 2.0, sin * cos * 2.0, cos * cos - sin * sin)
+}
+
+/// The direction of the rows' mean, as points on a circle.
+fn direction(data: &Glance) -> f64 {
+    let sin = data.mean_of(|block| {
+        map_lanes!(block, |x: V| {
+            let (sin, cos) = of_half_angle(x);
+            sin * cos * 2.0
+        })
+    });
+    sin.atan2(1.0 - mean_versine(data, 0.0))
+}
+
+fn mean_versine(data: &Glance, from: f64) -> f64 {
+    data.mean_of(|block| map_lanes!(block, |x: V| versine(x - from)))
 }
 
 /// ln(e^(−κ) I₀(κ)), from the power series below 20 and the asymptotic series above (DLMF 10.25.2 and
@@ -86,29 +92,28 @@ impl Family<2> for VonMises {
     /// By quadrature, without derivatives: angles are never censored or truncated.
     #[inline(always)]
     fn log_tail<V: Lanes, T: Over<V>>([mu, kappa, peak]: &Self::Prepared<T>, x: V, upper: bool) -> T {
-        const PANELS: usize = 24;
         let (kappa, signed) = (kappa.value(), if upper { x - mu.value() } else { mu.value() - x });
-        let from = signed.magnitude().min(V::splat(PI));
-        let (level, mut width) = (versine(from), -from + PI);
-        // Stop where the density has fallen by e⁻⁴⁰.
-        while let negligible = ((versine(from + width * 0.5) - level) * kappa).above(40.0)
-            && negligible.any()
-        {
-            width = V::select(negligible, width * 0.5, width);
-        }
-        let (step, mut sum) = (width * (0.5 / PANELS as f64), V::splat(0.0));
-        for point in 0..8 * PANELS {
-            let (node, weight) = LEGENDRE[point % 4];
-            let position = (2 * (point / 8) + 1) as f64 + if point % 8 < 4 { node } else { -node };
-            sum = sum + ((level - versine(from + step * position)) * kappa).exp() * weight;
+        let from = V::splat(PI).min(signed.magnitude());
+        let (level, sin) = (versine(from), sine(from.min(-from + PI)));
+        // Stop where the density has fallen by e⁻³⁸, which is a quadratic in the tangent of half the width.
+        let fall = kappa.recip() * 38.0;
+        let root = (sin * sin + (-level * 2.0 + 2.0 - fall) * fall).root();
+        let step = arctangent(fall, sin + root).min((-from + PI) * 0.5);
+        let mut sum = V::splat(0.0);
+        for point in 0..32 {
+            let (node, weight) = LEGENDRE[point % 16];
+            let half = step * (if point < 16 { 0.5 + 0.5 * node } else { 0.5 - 0.5 * node });
+            // cos(a) − cos(a + 2h) = 2 sin(a + h) sin(h).
+            let drop = sine((from + half).min(-from + PI - half)) * sine(half) * kappa;
+            sum = exp_normal::<V, false>(drop * -2.0).mul_add(V::splat(weight), sum);
         }
         T::lift(complement_where(signed.below(0.0), (sum * step).ln() + peak.value() - kappa * level))
     }
 
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
-        let mu = known[0].unwrap_or_else(|| data.mean_of(f64::sin).atan2(data.mean_of(f64::cos)));
+        let mu = known[0].unwrap_or_else(|| direction(data));
         // Banerjee and others (2005), written in 1 − R so that a tight cluster keeps its digits.
-        let gap = data.mean_of(|x| 2.0 * (0.5 * (x - mu)).sin().powi(2));
+        let gap = mean_versine(data, mu);
         let length = if gap < 1.0 - 1e-14 { 1.0 - gap } else { 0.0 };
         let kappa = if gap < 1e-28 {
             f64::INFINITY
@@ -116,5 +121,15 @@ impl Family<2> for VonMises {
             length * (2.0 - length * length) / (gap * (1.0 + length))
         };
         Starts { exact: length == 0.0, ..Starts::near(&[mu, kappa]) }
+    }
+
+    /// One to either side of the direction, as far as keeps the mean cosine.
+    fn two_rows(&self, data: &Glance) -> Option<TwoRows> {
+        let (centre, ends) = (direction(data), [data.extent.min, data.extent.max]);
+        let reach = 2.0 * (0.5 * mean_versine(data, centre)).sqrt().asin();
+        Some((
+            if ends[0] < ends[1] { [centre - reach, centre + reach] } else { ends },
+            [0.5 * data.weight(); 2],
+        ))
     }
 }

@@ -53,6 +53,11 @@ impl Family<2> for Weibull {
         from_log_hazard(p.shape * p.log_ratio(x), !upper)
     }
 
+    #[inline(always)]
+    fn quantile<V: Lanes>(&self, [shape, scale, _]: [V; 3], q: V, upper: bool) -> Option<V> {
+        Some((hazard_at(q, upper).ln() / shape).exp() * scale)
+    }
+
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
         // −ln X is Gumbel. The cap keeps a high outlier from dominating.
         let (mean, sd) = data.log_moments();

@@ -7,7 +7,7 @@
 use super::Job;
 use super::record::{HEAD, write_head};
 use crate::data::{Extent, Operand};
-use crate::family::{Calculus, Event, Glance, Kind, Query, Seed, Starts, jet_part};
+use crate::family::{Calculus, Event, Glance, Kind, Query, Seed, Starts, Support, jet_part};
 use crate::objective::{LARGEST, Model};
 use crate::simd::{Lanes, MAX_WIDTH, Mask, with_lanes};
 use crate::solve::{FINAL_STEP, Status, WEAK_CURVATURE, family_starts, has_several_locations};
@@ -268,7 +268,10 @@ impl<'m> Lockstep<'m> {
         }
         let is_ordinary = |i: usize| match spec.params[i].kind {
             _ if self.motions[i] == Motion::Held => true,
-            Kind::Location => stderr[i] > 1e-7 * theta[i].abs() && stderr[i] > 1e-100,
+            Kind::Location => {
+                stderr[i] > 1e-7 * theta[i].abs()
+                    && stderr[i] > if spec.support == Support::Real { 1e-100 } else { 1e-7 }
+            }
             Kind::TailIndex => (-0.6..1.5).contains(&theta[i]),
             Kind::Shape => theta[i] < 1e6,
             Kind::Probability | Kind::Chance => theta[i] < 1.0 - 1e-6,

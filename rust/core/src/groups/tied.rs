@@ -8,7 +8,9 @@ use crate::family::{Kind, Starts, Taylor, Theta};
 use crate::linalg::{cholesky, invert, solve};
 use crate::objective::{Chart, Likelihood, Sample, Slot};
 use crate::parallel;
-use crate::solve::{Halt, Problem, Unknown, best_of, information, regularized, repaired, rough_estimate};
+use crate::solve::{
+    Halt, Problem, Unknown, best_of, information, regularized, repaired, rough_estimate, with_rivals,
+};
 
 /// The log-posterior of the groups as a function of the tied parameters. The other entries of θ only set
 /// units.
@@ -123,10 +125,9 @@ fn pool<'a>(job: &Job<'a>) -> Result<(Sample<'a>, Vec<usize>)> {
     ))
 }
 
-/// Each parameter's median over the groups' rough estimates, or failing that its value for all rows together.
-fn typical(job: &Job, valid: &[usize], pooled: &Sample) -> Theta {
-    let some = valid.iter().step_by(valid.len().div_ceil(500)).filter_map(|&group| job.sample(group).ok());
-    let rough: Vec<Theta> = some.map(|sample| rough_estimate(&sample)).collect();
+/// Each parameter's median over some groups' `rough` estimates, or failing that its value for all rows
+/// together.
+fn typical(rough: &[Theta], pooled: &Sample) -> Theta {
     let median = |(index, overall): (usize, f64)| {
         let usable: Vec<f64> = rough.iter().map(|theta| theta[index]).filter(|at| at.is_normal()).collect();
         if usable.is_empty() { overall } else { quantiles(&usable, None, [0.5])[0] }
@@ -136,8 +137,10 @@ fn typical(job: &Job, valid: &[usize], pooled: &Sample) -> Theta {
 
 pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     let (mut pooled, valid) = pool(job)?;
+    let some = valid.iter().step_by(valid.len().div_ceil(500)).filter_map(|&group| job.sample(group).ok());
+    let rough: Vec<Theta> = some.map(|sample| rough_estimate(&sample)).collect();
     let (size, width, start) =
-        (tied.len(), job.width(), job.start.map_or_else(|| typical(job, &valid, &pooled), Theta::from));
+        (tied.len(), job.width(), job.start.map_or_else(|| typical(&rough, &pooled), Theta::from));
     if job.regularize {
         pooled.model = regularized(&pooled, std::slice::from_ref(&start));
     }
@@ -165,7 +168,18 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
         problem = problem.confined(index, [start[index]; 2]);
         problem.unknowns[index].prior = None;
     }
-    let climb = best_of(&problem, &Starts::near(&start), &job.options);
+    let has_own = (0..size).any(|index| job.model.slots[index].is_free() && !profiled.tied.contains(&index));
+    let starts = match profiled.tied.iter().find(|&&index| job.model.spec().places_rows(index)) {
+        Some(&index) if has_own && job.start.is_none() => {
+            let (rivals, cost) = (
+                rough.iter().map(|theta| theta[index]).collect(),
+                pooled.len() + 100 * profiled.counted.len(),
+            );
+            with_rivals(&problem, &start, index, rivals, ((1 << 22) / cost).clamp(8, 500))
+        }
+        _ => Starts::near(&start),
+    };
+    let climb = best_of(&problem, &starts, &job.options);
     match climb.halt {
         Halt::Maximum | Halt::Stopped if climb.value().is_finite() => {}
         Halt::Stalled => {

@@ -4,10 +4,10 @@ use super::basis::condition;
 use super::design::Basis;
 use super::newton::{End, MOST_ACTIVE};
 use super::objective::{Objective, Point};
-use super::refusals::{check, check_bounded, collapse, collinear, runaway};
+use super::refusals::{check, check_bounded, check_digits, collapse, collinear, runaway};
 use super::solver::Solver;
 use super::starts::{guesses, unit_of, with_weak_priors};
-use super::{Data, Regression, Solution};
+use super::{Data, Regression, Solution, Term};
 use crate::error::{Error, Result};
 use crate::family::Kind;
 use crate::solve::Options;
@@ -22,11 +22,19 @@ pub struct Settings<'s> {
     pub options: Options,
     pub regularize: bool,
     pub name: Namer<'s>,
+    /// Whether the only priors are the weak ones, which hold no second mode.
+    pub is_relaxed: bool,
 }
 
 impl Default for Settings<'_> {
     fn default() -> Self {
-        Self { start: None, options: Options::default(), regularize: false, name: &|_, _| String::new() }
+        Self {
+            start: None,
+            options: Options::default(),
+            regularize: false,
+            name: &|_, _| String::new(),
+            is_relaxed: false,
+        }
     }
 }
 
@@ -45,10 +53,12 @@ pub fn fit<'a>(regression: &Regression<'a>, data: &Data, settings: &Settings) ->
     if !settings.regularize {
         return search(regression, data, sample, settings);
     }
+    let is_relaxed =
+        !regression.predictors.iter().flat_map(|predictor| &predictor.terms).any(Term::has_prior);
     let attempt = |holds_level, looseness| {
         let weak =
             with_weak_priors(regression, data, sample.unwrap_or((regression, data)), holds_level, looseness);
-        fit(&weak, data, &Settings { regularize: false, ..*settings })
+        fit(&weak, data, &Settings { regularize: false, is_relaxed, ..*settings })
     };
     [1.0, 0.1, 0.01]
         .into_iter()
@@ -83,13 +93,17 @@ fn search<'a>(
     let objective = Objective::new(regression, data, &bases);
     check_bounded(&objective)?;
 
-    let solver = Solver { objective: &objective, options: &settings.options };
+    let solver =
+        Solver { objective: &objective, options: &settings.options, is_relaxed: settings.is_relaxed };
     let best = match settings.start {
         Some((raw, _)) => solver.solve(Point { gamma: objective.gamma_of(raw), theta }),
         None => solver.warmed(&guesses, rows).unwrap_or_else(|| solver.best_of(&guesses, rows)),
     };
     let (ascent, raw) = best;
     let last = || raw.iter().chain(&ascent.point.theta).copied().collect();
+    if ascent.end == End::Maximum {
+        check_digits(&objective, &raw, settings.name)?;
+    }
     match &ascent.end {
         End::Maximum | End::Stopped => Ok(Solution::new(regression.clone(), &objective, ascent, raw)),
         End::Runaway(direction) => Err(runaway(&objective, &ascent.point.theta, direction, settings.name)),

@@ -46,6 +46,10 @@ impl Term {
         }
     }
 
+    pub fn has_prior(&self) -> bool {
+        !matches!(self, Self::Flat | Self::Known(_))
+    }
+
     pub fn anchor(&self) -> f64 {
         match self {
             Self::Flat => 0.0,

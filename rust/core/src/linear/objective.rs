@@ -6,6 +6,7 @@ use super::pass::{Question, Sums, Task, pass};
 use super::squares::Squares;
 use super::step::Limits;
 use super::{Data, Regression, Term};
+use crate::data::Statistic;
 use crate::family::{Kind, Seed, Theta};
 use crate::objective::{Chart, Slot};
 
@@ -221,9 +222,22 @@ impl<'o> Objective<'o> {
         .sqrt()
     }
 
+    /// The size of the largest response on the scale of its location, which sets a residual's rounding.
+    pub fn reach(&self) -> f64 {
+        let ends = [self.data.extent.min, self.data.extent.max];
+        let is_logged = self
+            .regression
+            .family
+            .as_ref()
+            .is_some_and(|family| family.spec().statistic == Some(Statistic::LogSquares));
+        let [low, high] =
+            if is_logged { ends.map(|end| end.ln().abs().max(1.0)) } else { ends.map(f64::abs) };
+        low.max(high)
+    }
+
     /// Changes in the objective below this are rounding: of its terms, and of the rows' residuals.
     pub fn noise(&self, point: &Point, value: f64) -> f64 {
-        let (data, reach) = (self.data, self.data.extent.max.abs().max(self.data.extent.min.abs()));
+        let (data, reach) = (self.data, self.reach());
         let residuals =
             match (self.squares, self.regression.find(|kind| matches!(kind, Kind::Location | Kind::Cusp))) {
                 (Some(squares), _) => 4.0 * squares.at_origin() * self.stretch(&point.theta, 0).powi(2),

@@ -101,6 +101,25 @@ pub fn collinear(found: &Collinear, data: &Data, name: Namer) -> Error {
     ))
 }
 
+/// Refuses a term so much larger than its variation that rounding it would spoil the predictions.
+pub fn check_digits(objective: &Objective, raw: &[f64], name: Namer) -> Result<()> {
+    for (index, basis, range) in objective.outputs() {
+        let rounding =
+            |line: usize| raw[range.start + basis.order[line]] * basis.centres[line] * f64::EPSILON;
+        let is_lost = |&line: &usize| {
+            (basis.centres[line] * basis.scales[line]).abs() > 1e11
+                && rounding(line).abs() > 0.01 * basis.unit
+        };
+        if let Some(line) = (0..range.len()).find(is_lost) {
+            return Err(Error::NoEstimate(format!(
+                "the values of {} differ only in their last digits, so no coefficients in double precision describe them; subtract an offset",
+                name(index, basis.order[line])
+            )));
+        }
+    }
+    Ok(())
+}
+
 pub fn runaway(objective: &Objective, theta: &Theta, direction: &[f64], name: Namer) -> Error {
     let (regression, count) = (objective.regression, objective.coefficients());
     let scalars = objective.scalars.iter().zip(&direction[count..]);

@@ -16,6 +16,7 @@ type Found = (Ascent, Vec<f64>);
 pub struct Solver<'s> {
     pub objective: &'s Objective<'s>,
     pub options: &'s Options,
+    pub is_relaxed: bool,
 }
 
 impl Solver<'_> {
@@ -56,12 +57,19 @@ impl Solver<'_> {
         best.expect("there is always a guess")
     }
 
-    /// A start near the likelihood's own maximum. A prior with heavy tails holds a second mode near its
-    /// centre.
+    /// A start near the likelihood's own maximum. A prior holds a second mode near its centre if its tails
+    /// are heavy, or if the rows' are or their spread can grow to explain everything.
     fn relaxed(&self) -> Option<Point> {
         let Objective { regression, data, .. } = self.objective;
-        let may_mislead = |term: &Term| matches!(term, Term::Smooth(_));
-        regression.predictors.iter().any(|predictor| predictor.terms.iter().any(may_mislead)).then_some(())?;
+        let is_pliant = !self.objective.scalars.is_empty()
+            || regression.predictors.len() > 1
+            || regression.family.as_ref().is_some_and(|family| family.spec().redescending);
+        // With more coefficients than rows the likelihood has no maximum of its own.
+        let is_pliant = is_pliant && !self.has_summary() && data.count > self.objective.size() as f64;
+        let may_mislead = |term: &Term| matches!(term, Term::Smooth(_)) || is_pliant && term.has_prior();
+        (!self.is_relaxed
+            && regression.predictors.iter().any(|predictor| predictor.terms.iter().any(may_mislead)))
+        .then_some(())?;
         let (mut free, rows) = data
             .sample(regression, 4096 + 20 * self.objective.size())
             .unwrap_or(((*regression).clone(), (*data).clone()));
@@ -70,6 +78,10 @@ impl Solver<'_> {
             .flat_map(|predictor| &mut predictor.terms)
             .filter(|term| may_mislead(term))
             .for_each(|term| *term = Term::Flat);
+        free.predictors
+            .iter_mut()
+            .filter(|own| !own.terms[own.features.len()].has_prior())
+            .for_each(|own| own.pivot = None);
         let mut found = fit(&free, &rows, &Settings { regularize: true, ..Settings::default() }).ok()?;
         let terms = regression.outputs().flat_map(|index| &regression.predictors[index].terms);
         for (raw, term) in found.raw.iter_mut().zip(terms) {
@@ -117,7 +129,7 @@ impl Solver<'_> {
                 tol: Some(1e-3 * data.weight / some.count).filter(|_| data.remote.is_none()),
                 max_iter: None,
             };
-            let found = Solver { objective: &Objective::new(&part, &some, bases), options: &rough }
+            let found = Solver { objective: &Objective::new(&part, &some, bases), options: &rough, ..*self }
                 .best_of(guesses, rows)
                 .0;
             (found.end == End::Maximum).then(|| self.solve(found.point).0)?
@@ -184,7 +196,7 @@ impl Solver<'_> {
         .then_some(())?;
         let mut etas = vec![0.0; data.len() * bases.len()];
         combined(regression, data, bases, &ascent.point.gamma, true, &mut etas);
-        let reach = data.extent.max.abs().max(data.extent.min.abs());
+        let reach = self.objective.reach();
         (0..bases.len()).filter(|&index| may_collapse(regression.kind(index))).find(|&index| {
             let counts = |&row: &usize| data.weights.as_ref().is_none_or(|weights| weights.get(row) > 0.0);
             let own = (0..data.len()).filter(counts).map(|row| etas[row * bases.len() + index]);
@@ -210,15 +222,14 @@ impl Solver<'_> {
         let (mut squares, mut theta) =
             (Squares::about(regression, data, &bases[0], &start.gamma), start.theta);
         let family = regression.family.as_ref().expect("least squares has a family");
-        let has_priors =
-            self.objective.entries().any(|entry| !matches!(entry.term, Term::Flat | Term::Known(_)));
+        let has_priors = self.objective.entries().any(|entry| entry.term.has_prior());
         // Without priors the coefficients do not depend on the width, which then has a closed form.
         let is_separable = !has_priors && family.slots[1].is_free() && family.slots[1].prior().is_none();
         let (held, power) = (
             regression.without_slot(1, theta[1]),
             if family.spec().params[1].kind == Kind::Variance { 2 } else { 1 },
         );
-        let (mut trace, reach) = (Vec::new(), data.extent.max.abs().max(data.extent.min.abs()));
+        let (mut trace, reach) = (Vec::new(), self.objective.reach());
         for round in 0.. {
             let objective = Objective {
                 squares: Some(&squares),
@@ -303,13 +314,19 @@ impl Solver<'_> {
         let (objective, regression) = (self.objective, self.objective.regression);
         let rest = Objective { frozen: Some(0), ..objective.clone() };
         let is_coupled = regression.predictors.len() > 1
-            || !rest.scalars.is_empty()
-                && regression.predictors[0]
-                    .terms
-                    .iter()
-                    .any(|term| !matches!(term, Term::Flat | Term::Known(_)));
+            || !rest.scalars.is_empty() && regression.predictors[0].terms.iter().any(Term::has_prior);
         let mut trace = Vec::new();
         loop {
+            if self.options.max_iter.is_some_and(|most| trace.len() >= most) {
+                let stopped =
+                    climb(&rest, Curvature::Dense, point, &Options { max_iter: Some(0), tol: Some(0.0) });
+                return Ascent {
+                    trace: [trace, vec![stopped.value]].concat(),
+                    local: None,
+                    end: End::Stopped,
+                    ..stopped
+                };
+            }
             let has_converged = lad::minimise(objective, &mut point);
             let mut ascent = climb(&rest, Curvature::Dense, point, &Options::default());
             let is_settled = trace.last().is_some_and(|last| {
@@ -326,21 +343,22 @@ impl Solver<'_> {
         }
     }
 
-    /// Follows a fading log-barrier to the edge.
+    /// Follows a fading log-barrier to the edge. `max_iter` holds for each stage.
     fn within_ends(&self, start: Point) -> Ascent {
         let stage = |barrier: f64, point| {
             climb(
                 &Objective { barrier, ..self.objective.clone() },
                 Curvature::Dense,
                 point,
-                &Options::default(),
+                &Options { tol: None, ..*self.options },
             )
         };
         let (mut barrier, mut best) = (0.1, stage(0.1, start));
         while best.end == End::Maximum && barrier * self.objective.data.count > 1e-9 {
             barrier *= 0.1;
             let next = stage(barrier, best.point.clone());
-            if next.end != End::Maximum && barrier * self.objective.data.count < 1e-5 {
+            if !matches!(next.end, End::Maximum | End::Stopped) && barrier * self.objective.data.count < 1e-5
+            {
                 break;
             }
             best = next;

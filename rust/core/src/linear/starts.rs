@@ -8,7 +8,7 @@ use super::objective::{Objective, Point};
 use super::pass::{Task, predict};
 use super::{Data, Predictor, Regression, Term};
 use crate::data::{Extent, Source, Statistic};
-use crate::family::{self, Kind, Starts, Theta};
+use crate::family::{self, Glance, Kind, Starts, Theta};
 use crate::objective::{Model, Observed, Sample, Slot};
 use crate::solve::{Problem, Unknown, family_starts, regularized, repaired};
 
@@ -209,16 +209,18 @@ pub fn with_weak_priors<'a>(
     for (index, (predictor, basis)) in weak.predictors.iter_mut().zip(&bases).enumerate() {
         let (sums, link) =
             (ask(regression, data, &bases, &[], Task::Moments(index)), Link::of(regression.kind(index)));
+        let spread = match (&regression.family, link) {
+            (Some(family), Link::Identity) if regression.kind(index) == Kind::TailIndex => {
+                family.spec().unit(&theta, predictor.param)
+            }
+            (Some(family), Link::Identity) => {
+                10.0 * spread(family, is_logged(regression, family), data, rows)
+            }
+            _ => 2.5,
+        };
+        let centre = theta.get(predictor.param).map_or(0.0, |&at| link.apply(at.min(1e300)));
         let reach = looseness
-            * match (&regression.family, link) {
-                (Some(family), Link::Identity) if regression.kind(index) == Kind::TailIndex => {
-                    family.spec().unit(&theta, predictor.param)
-                }
-                (Some(family), Link::Identity) => {
-                    10.0 * spread(family, is_logged(regression, family), data, rows)
-                }
-                _ => 2.5,
-            };
+            * spread.hypot(burden(predictor, rows, centre) * if link == Link::Identity { 10.0 } else { 1.0 });
         let (intercept, mut means) = (predictor.features.len(), vec![0.0; predictor.features.len()]);
         for (line, &term) in basis.order.iter().enumerate().skip(1) {
             let mean = sums.gradient[line] / data.weight;
@@ -234,7 +236,6 @@ pub fn with_weak_priors<'a>(
             };
         }
         if holds_level && predictor.terms[intercept].roughness() == 0 {
-            let centre = theta.get(predictor.param).map_or(0.0, |&at| link.apply(at.min(1e300)));
             (predictor.terms[intercept], predictor.pivot) =
                 (Term::Normal { centre, scale: reach }, Some(means));
         }
@@ -253,6 +254,20 @@ pub fn with_weak_priors<'a>(
             .for_each(|param| family.slots[param] = Slot::Free(priors.slots[param].prior().cloned()));
     }
     weak
+}
+
+/// What the coefficients may have to make up besides the rows' spread: the offset's variation, and the
+/// predictor's typical `level` if no free intercept takes that.
+fn burden(predictor: &Predictor, sample: &Data, level: f64) -> f64 {
+    let moments = |column: usize| {
+        let x = sample.columns[column].clone();
+        Glance { extent: Extent::of(&x, false), x, weights: sample.weights.clone(), summary: None }.moments()
+    };
+    let (mean, sd) = predictor.offset.map_or((0.0, 0.0), moments);
+    match &predictor.terms[predictor.features.len()] {
+        Term::Flat => sd,
+        intercept => sd.hypot(level - mean - intercept.anchor()),
+    }
 }
 
 /// The standard deviation of the response or of its log, over all rows if they are at hand.

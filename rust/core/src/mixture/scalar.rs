@@ -9,7 +9,8 @@ use crate::family::{Kind, Spec, Support, Taylor, Theta};
 use crate::objective::{Charts, Joint, Likelihood, Model, Observed, Sample, Slot, StandIn};
 use crate::simd::slices::add_scaled;
 use crate::solve::{
-    Halt, Options, Problem, Unknown, attempt, family_starts, inner_estimate, regularized, rough_estimate,
+    self, Halt, Options, Problem, Unknown, attempt, best_of, family_starts, inner_estimate, regularized,
+    rough_estimate, with_rivals,
 };
 use std::sync::Arc;
 
@@ -206,6 +207,15 @@ impl Scalars {
             }
             start = if effort == Effort::Fresh { starts.list.swap_remove(0) } else { start };
         }
+        // A prior can hold a second mode, and rows that are all one member's get no other search.
+        let is_alone = of.rows.classes.is_some() || self.members.len() == 1 && !self.has_rivals;
+        if effort == Effort::Fresh
+            && (is_alone && sample.stand_in.is_none()
+                || sample.summary.is_some() && sample.model.has_priors())
+            && let Ok(best) = solve::fit(&sample, None, &Options::default())
+        {
+            start = if best.loglik.is_finite() { best.theta } else { start };
+        }
         self.accept(member, &self.climb(of, &Problem::of_sample(&sample), &start, effort)?, theta)
     }
 
@@ -217,6 +227,23 @@ impl Scalars {
             _ => self.own(&self.members[position], of.theta).into(),
         });
         let problem = Problem { likelihood: &joint, unknowns: Unknown::of_joint(&joint, &start) };
+        // A mixture has its own search over starts, and classes have only this one.
+        if let Some(index) =
+            (0..self.tied.len()).find(|&index| self.tied[index] && self.spec().places_rows(index))
+            && effort == Effort::Fresh
+            && of.rows.classes.is_some()
+        {
+            let rivals = samples
+                .iter()
+                .filter(|sample| sample.weight > 0.0)
+                .map(|sample| rough_estimate(sample)[index]);
+            start = best_of(
+                &problem,
+                &with_rivals(&problem, &start, index, rivals.collect(), 32),
+                &Options::default(),
+            )
+            .theta;
+        }
         start = self.climb(of, &problem, &start, effort)?;
         self.members
             .iter()

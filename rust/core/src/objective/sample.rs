@@ -2,11 +2,11 @@
 
 use super::terms::Block;
 use super::{Chart, Likelihood, Model, Observed, Slot, StandIn, differences};
-use crate::data::{BLOCK, Column, Extent, Operand, Source, Statistic, Summary};
+use crate::data::{BLOCK, Column, Extent, Operand, Source, Statistic, Summary, histogram};
 use crate::family::{Event, Glance, Kind, Query, Seed, Taylor};
 use crate::parallel::{self, pieces};
 use crate::random::spread_rows;
-use crate::simd::slices::{add_scaled, small_index, weighted_sum};
+use crate::simd::slices::weighted_sum;
 use smallvec::SmallVec;
 use std::sync::Mutex;
 
@@ -97,7 +97,7 @@ impl<'a> Sample<'a> {
         Self { weight: summary.weight, summary: Some(summary), ..Self::new(model, observed, None, extent) }
     }
 
-    /// The same likelihood from less data: a histogram of counts, or sufficient statistics.
+    /// The same likelihood from less data: a histogram of counts, sufficient statistics, or two rows.
     pub fn condensed(mut self) -> Self {
         if self.summary.is_some() || self.stand_in.is_some() {
             return self;
@@ -116,6 +116,11 @@ impl<'a> Sample<'a> {
             self.summary = Some(
                 Summary::empty(statistic, &self.extent).with_column(&self.observed.x, self.weights.as_ref()),
             );
+        } else if self.len() > 2
+            && self.is_plain()
+            && let Some((x, weights)) = self.model.kernel.two_rows(&self.glance())
+        {
+            (self.observed.x, self.weights) = (x.to_vec().into(), Some(weights.to_vec().into()));
         }
         self
     }
@@ -253,29 +258,6 @@ impl<'a> Sample<'a> {
         };
         self.fold(4, theta, || 0.0, add, |a, b| *a += b)
     }
-}
-
-/// The distinct values of a column of whole numbers from `first` on, and the weight of each.
-fn histogram(x: &Column, weights: Option<&Column>, first: f64, bins: usize) -> (Vec<f64>, Vec<f64>) {
-    // Equal neighbours would wait for each other's additions, so they take turns among four copies.
-    let count = |rows| {
-        let (mut counts, mut x_scratch, mut weight_scratch) = (vec![0.0; 4 * bins], Vec::new(), Vec::new());
-        for block in pieces(rows, BLOCK) {
-            let weights = weights.map(|weights| weights.read(block.clone(), &mut weight_scratch));
-            for (row, x) in x.read(block, &mut x_scratch).iter().enumerate() {
-                counts[4 * small_index(x - first) + row % 4] += weights.map_or(1.0, |weights| weights[row]);
-            }
-        }
-        counts
-    };
-    let counts = parallel::reduce(x.len, parallel::span(2, BLOCK).max(8 * bins), count, |all, part| {
-        add_scaled(all, 1.0, &part)
-    });
-    let totals = counts
-        .chunks_exact(4)
-        .enumerate()
-        .map(|(bin, copies)| (first + bin as f64, copies.iter().sum::<f64>()));
-    totals.filter(|&(_, weight)| weight > 0.0).unzip()
 }
 
 impl Likelihood for Sample<'_> {

@@ -244,13 +244,15 @@ fn expand(
     calculus.taylor(&Query { x: Operand::Rows(&values), len: values.len(), ..*query }, seeds, Some(&totals))
 }
 
-/// Evaluates a distribution over broadcast arrays. With `end`, the event is x < X ≤ end.
+/// Evaluates a distribution over broadcast arrays. With `end`, the event is x < X ≤ end. `finish` then
+/// changes each block in place.
 pub fn log_probabilities(
     kernel: &dyn Kernel,
     event: Event,
     x: &Walk,
     end: Option<&Walk>,
     params: &[Walk],
+    finish: fn(&mut [f64]),
     out: &mut [f64],
 ) {
     let cost = if matches!(event, Event::Equal) { 2 } else { 40 };
@@ -269,6 +271,7 @@ pub fn log_probabilities(
                     &Query { event, x: x.operand(start, len, &mut x_scratch), params: &params, len },
                     out,
                 );
+                finish(out);
             }
         },
     );

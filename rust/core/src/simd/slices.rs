@@ -98,6 +98,20 @@ pub fn add_scaled(to: &mut [f64], factor: f64, from: &[f64]) {
     })
 }
 
+/// Replaces each value of a slice with `$body`, in which `$x` holds lanes of type `$lanes`.
+macro_rules! map_lanes {
+    ($values:expr, |$x:ident: $lanes:ident| $body:expr) => {{
+        let values: &mut [f64] = $values;
+        $crate::simd::with_lanes!($lanes => {
+            for at in (0..values.len()).step_by($lanes::WIDTH) {
+                let $x = $lanes::load_or(values, at, 1.0);
+                $body.store_at(values, at);
+            }
+        })
+    }};
+}
+pub(crate) use map_lanes;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Elementary {
     Exp,
@@ -108,18 +122,12 @@ pub enum Elementary {
 
 /// Replaces each value with `function` of it.
 pub fn map(function: Elementary, values: &mut [f64]) {
-    with_lanes!(V => {
-        for at in (0..values.len()).step_by(V::WIDTH) {
-            let x = V::load_or(values, at, 1.0);
-            let y = match function {
-                Elementary::Exp => x.exp(),
-                Elementary::Log => x.ln(),
-                Elementary::Log1p => x.ln_1p(),
-                Elementary::Expm1 => x.exp_m1(),
-            };
-            y.store_at(values, at);
-        }
-    })
+    match function {
+        Elementary::Exp => map_lanes!(values, |x: V| x.exp()),
+        Elementary::Log => map_lanes!(values, |x: V| x.ln()),
+        Elementary::Log1p => map_lanes!(values, |x: V| x.ln_1p()),
+        Elementary::Expm1 => map_lanes!(values, |x: V| x.exp_m1()),
+    }
 }
 
 /// `out[i] = table[keys[i] − first]`, for whole keys that lie within the table.

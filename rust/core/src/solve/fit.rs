@@ -7,9 +7,9 @@ use super::warm::sharpened;
 use super::{Climb, Halt, Problem, Unknown, direct, rough_estimate};
 use crate::data::Extent;
 use crate::error::{Error, Result, show};
-use crate::family::{Kind, Starts, Taylor, Theta};
+use crate::family::{Kind, Starts, Support, Theta};
 use crate::linalg::invert;
-use crate::objective::{Likelihood, Sample, Slot};
+use crate::objective::{Likelihood, Sample};
 use smallvec::{SmallVec, smallvec};
 use std::f64::consts::{PI, TAU};
 
@@ -60,9 +60,27 @@ pub fn fit(sample: &Sample, start: Option<&[f64]>, options: &Options) -> Result<
     }
     let climb = search(sample, &smooth, start, options);
     match climb.halt {
+        Halt::Maximum if is_lost_in_rounding(sample, &climb) => Err(Error::NoEstimate(format!(
+            "the values differ only in their last digits, so no {} with parameters in double precision describes them; subtract an offset",
+            sample.model.spec().name
+        ))),
         Halt::Maximum | Halt::Stopped => Ok(conclude(sample, &smooth, climb)),
         _ => Err(explain(sample, &climb)),
     }
+}
+
+/// Whether rounding an estimate would move a positive family by a thousandth of its own spread.
+fn is_lost_in_rounding(sample: &Sample, climb: &Climb) -> bool {
+    let (spec, size) = (sample.model.spec(), climb.theta.len());
+    let is_lost = |index: usize| {
+        let grain = match (spec.params[index].kind, climb.charts[index]) {
+            (Kind::Location, Some(chart)) => climb.theta[index].abs().max(1.0) / chart.seed().first,
+            (Kind::Scale | Kind::Rate | Kind::Shape, Some(_)) => 1.0,
+            _ => 0.0,
+        };
+        -climb.taylor.hessian[index * size + index] * (grain * f64::EPSILON).powi(2) > 1e-6 * sample.weight
+    };
+    matches!(spec.support, Support::Positive | Support::UnitInterval) && (0..size).any(is_lost)
 }
 
 fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Options) -> Climb {
@@ -81,10 +99,7 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
             .any(|(slot, param)| param.kind.is_width() && !slot.is_free());
     let has_closed_form = sample.is_plain()
         && !model.has_priors()
-        && model
-            .spec()
-            .position(|kind| matches!(kind, Kind::Cusp | Kind::LowerEnd | Kind::Threshold))
-            .is_some();
+        && model.spec().position(|kind| kind == Kind::Cusp).is_some();
     if sample.summary.is_none() && sample.len() > LARGE && !is_scanned && !has_closed_form {
         let part = sample.subsample(sample.len() / 128 + 2048);
         let rough_problem = Problem::of_sample(&part);
@@ -104,22 +119,6 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
         smooth.unknowns.iter().zip(&first).all(|(unknown, &at)| unknown.kind.domain().contains(at));
     let is_exact = starts.exact && sample.is_plain();
     if is_exact && !model.has_priors() || smooth.unknowns.iter().all(|unknown| !unknown.is_free()) {
-        // A density that is flat between two ends needs no pass over the rows.
-        if model.spec().position(|kind| kind == Kind::UpperEnd).is_some()
-            && model.slots.iter().all(Slot::is_free)
-            && sample.is_plain()
-            && (first[1] - first[0]).is_normal()
-        {
-            let value = -sample.weight * (first[1] - first[0]).ln();
-            let taylor = Taylor { value, ..Taylor::zero(first.len()) };
-            return Climb {
-                charts: smooth.charts(&first),
-                theta: first,
-                taylor,
-                halt: Halt::Maximum,
-                trace: smallvec![value],
-            };
-        }
         let mut climb = Climb::at(smooth, first, if is_valid { Halt::Maximum } else { Halt::Ridge });
         if !climb.value().is_finite() {
             climb.taylor.value = smooth.value(&climb.theta);
@@ -226,9 +225,10 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
         }
     }
     for (at, unknown) in climb.theta.iter_mut().zip(&problem.unknowns) {
-        let is_periodic = unknown.prior.as_ref().is_none_or(|prior| {
-            prior.terms.iter().all(|term| term.kernel.spec().support == crate::family::Support::Circle)
-        });
+        let is_periodic = unknown
+            .prior
+            .as_ref()
+            .is_none_or(|prior| prior.terms.iter().all(|term| term.kernel.spec().support == Support::Circle));
         if unknown.kind == Kind::Angle && unknown.is_free() && is_periodic && at.abs() > PI {
             *at -= (*at / TAU).round() * TAU;
         }

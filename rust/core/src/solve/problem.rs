@@ -100,13 +100,22 @@ impl Unknown {
     /// The parameters of several samples. Those that only a weightless sample has are held at `start`.
     pub fn of_joint(joint: &Joint, start: &[f64]) -> SmallVec<[Self; 3]> {
         let mut merged: Vec<Option<Self>> = vec![None; start.len()];
+        let mut kinks = vec![Vec::new(); start.len()];
         for (sample, places) in
             joint.samples.iter().zip(&joint.places).filter(|(sample, _)| sample.weight > 0.0)
         {
             for (own, &place) in Self::of_sample(sample, true).into_iter().zip(places) {
+                kinks[place].extend(own.kinks.iter().flat_map(|kinks| kinks.iter()));
                 let shared = merged[place].get_or_insert_with(|| own.clone());
                 shared.bounds = [shared.bounds[0].max(own.bounds[0]), shared.bounds[1].min(own.bounds[1])];
             }
+        }
+        for (shared, mut kinks) in
+            merged.iter_mut().zip(kinks).filter_map(|(shared, kinks)| Some((shared.as_mut()?, kinks)))
+        {
+            kinks.sort_unstable_by(f64::total_cmp);
+            kinks.dedup();
+            shared.kinks = (!kinks.is_empty()).then(|| Arc::new(kinks));
         }
         let held =
             |at| Self { kind: Kind::Location, bounds: [at; 2], prior: None, kinks: None, is_jagged: false };

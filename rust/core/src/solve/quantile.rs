@@ -1,4 +1,4 @@
-//! Quantiles of a continuous family, by Newton's method on the log of the smaller tail.
+//! Quantiles of a continuous family: in closed form, or by Newton's method on the log of the smaller tail.
 //!
 //! In the log of a positive x, the logit of a proportion or the asinh of a real one, that log is close to
 //! concave, so few steps are needed. A bracket catches any that goes astray.
@@ -8,6 +8,7 @@ use crate::family::{Event, Kernel, Query, Support};
 use crate::parallel;
 use crate::simd::slices::{Elementary, map};
 use smallvec::SmallVec;
+use std::f64::consts::PI;
 
 /// x after a move of d in its coordinate, given eᵈ − 1.
 fn advanced(support: Support, x: f64, growth: f64, d: f64) -> f64 {
@@ -15,7 +16,9 @@ fn advanced(support: Support, x: f64, growth: f64, d: f64) -> f64 {
     match support {
         Support::UnitInterval if d < -0.5 => x * factor / (1.0 - x + x * factor),
         Support::UnitInterval => x + (1.0 - x) * x * growth / (1.0 + x * growth),
-        Support::Real => x + 0.5 * growth / factor * (x * growth + slope(support, x) * (1.0 + factor)),
+        Support::Real | Support::Circle => {
+            x + 0.5 * growth / factor * (x * growth + slope(support, x) * (1.0 + factor))
+        }
         _ if d < -0.5 => x * factor,
         _ => x + x * growth,
     }
@@ -25,7 +28,7 @@ fn advanced(support: Support, x: f64, growth: f64, d: f64) -> f64 {
 fn slope(support: Support, x: f64) -> f64 {
     match support {
         Support::UnitInterval => x * (1.0 - x),
-        Support::Real if x.abs() < 1e150 => (1.0 + x * x).sqrt(),
+        Support::Real | Support::Circle if x.abs() < 1e150 => (1.0 + x * x).sqrt(),
         _ => x.abs(),
     }
 }
@@ -46,7 +49,8 @@ fn solve(
     out: &mut [f64],
 ) {
     let (support, sign) = (kernel.spec().support, if upper { -1.0 } else { 1.0 });
-    let (mut brackets, mut scratch) = (vec![support.ends(); out.len()], vec![Vec::new(); params.len()]);
+    let ends = if support == Support::Circle { [-PI, PI] } else { support.ends() };
+    let (mut brackets, mut scratch) = (vec![ends; out.len()], vec![Vec::new(); params.len()]);
     let [mut x, mut tails, mut steps, mut growths] = [const { Vec::new() }; 4];
     for round in 0..200 {
         if rows.is_empty() {
@@ -87,7 +91,7 @@ fn solve(
             } else if is_open {
                 out[row]
             } else {
-                bracket[usize::from(bracket[0] != support.ends()[0])]
+                bracket[usize::from(bracket[0] != ends[0])]
             };
             is_open && !gap.is_nan()
         });
@@ -95,13 +99,21 @@ fn solve(
 }
 
 /// Writes the x with a share `q` above it if `upper`, and otherwise below it, for 0 < q < 1. `operands` are
-/// the parameters, q, and a typical x with the spread about it in its coordinate.
+/// the parameters and q, and without a closed form, a typical x and the spread about it in its coordinate.
 pub fn quantiles(kernel: &dyn Kernel, operands: &[Walk], upper: bool, out: &mut [f64]) {
-    parallel::fill(out, BLOCK, |start, out| {
+    let count = kernel.spec().params.len();
+    let is_closed = operands.len() == count + 1;
+    parallel::fill(out, if is_closed { 16 * BLOCK } else { BLOCK }, |start, out| {
         let mut scratch = Vec::new();
         let operands = Walk::operands(operands, start, out.len(), &mut scratch);
-        let (params, &[q, centre, spread]) =
-            operands.split_last_chunk().expect("q, a centre and a spread follow the parameters");
+        let (params, q) = (&operands[..count], operands[count]);
+        if is_closed {
+            return assert!(
+                kernel.quantiles(params, q, upper, out),
+                "a family without a closed form needs a start"
+            );
+        }
+        let (centre, spread) = (operands[count + 1], operands[count + 2]);
         let mut targets: Vec<f64> = (0..out.len()).map(|row| q.get(row).min(1.0 - q.get(row))).collect();
         map(Elementary::Log, &mut targets);
         let is_upper = |row: usize| (q.get(row) > 0.5) != upper;
@@ -127,6 +139,17 @@ pub fn quantiles(kernel: &dyn Kernel, operands: &[Walk], upper: bool, out: &mut 
                 &targets,
                 out,
             );
+        }
+    });
+}
+
+/// For each level, the first place at which a rising table reaches it.
+pub fn first_reaching(table: &[f64], levels: &Walk, out: &mut [f64]) {
+    parallel::fill(out, 16 * BLOCK, |start, out| {
+        let mut scratch = Vec::new();
+        let levels = levels.read(0, start, out.len(), &mut scratch);
+        for (place, level) in out.iter_mut().zip(levels) {
+            *place = f64::from(table.partition_point(|entry| entry < level) as u32);
         }
     });
 }

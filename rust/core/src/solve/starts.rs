@@ -101,6 +101,30 @@ fn modes(problem: &Problem, glance: &Glance, base: Theta, location: usize) -> Ve
     best.into_iter().map(at).collect()
 }
 
+/// Samples that share a location but not a width can hold a maximum at each sample's own estimate of it. This
+/// adds the best three of at most `most` such `rivals` for parameter `index`.
+pub fn with_rivals(
+    problem: &Problem,
+    start: &[f64],
+    index: usize,
+    mut rivals: Vec<f64>,
+    most: usize,
+) -> Starts {
+    rivals.retain(|&at| at.is_finite() && problem.unknowns[index].clamp(at) == at);
+    rivals.sort_unstable_by(f64::total_cmp);
+    let is_alone = problem.unknowns.iter().filter(|unknown| unknown.is_free()).count() == 1;
+    let profile = |&at: &f64| {
+        let mut theta = Theta::from(start);
+        theta[index] = at;
+        theta = if is_alone { theta } else { settled(problem, &theta, [(index, at)]) };
+        Some((problem.value(&theta), theta)).filter(|(value, _)| value.is_finite())
+    };
+    let mut found: Vec<_> =
+        rivals.iter().step_by(rivals.len().div_ceil(most).max(1)).filter_map(profile).collect();
+    found.sort_by(|a, b| b.0.total_cmp(&a.0));
+    found.iter().take(3).fold(Starts::near(start), |starts, (_, theta)| starts.and(theta))
+}
+
 /// The start moved within the bounds and off any end that a chart cannot leave. With `seek`, it is also
 /// moved, one parameter at a time, until the objective is finite.
 pub fn repaired(problem: &Problem, start: &[f64], seek: bool) -> Theta {

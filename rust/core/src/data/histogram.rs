@@ -1,0 +1,39 @@
+//! How often each count occurs.
+
+use super::{BLOCK, Column};
+use crate::parallel::{self, pieces};
+use crate::simd::slices::{add_scaled, small_index};
+use crate::simd::with_lanes;
+
+/// The distinct values of a column of whole numbers from `first` on, and the weight of each.
+pub fn histogram(x: &Column, weights: Option<&Column>, first: f64, bins: usize) -> (Vec<f64>, Vec<f64>) {
+    // Equal neighbours would wait for each other's additions, so they take turns among four copies.
+    let count = |rows| {
+        let (mut sums, mut counts) = (vec![0.0; 4 * bins], vec![[0u32; 4]; bins]);
+        let (mut places, mut x_scratch, mut weight_scratch) = ([0u32; BLOCK], Vec::new(), Vec::new());
+        for block in pieces(rows, BLOCK) {
+            let (x, places) = (x.read(block.clone(), &mut x_scratch), &mut places[..block.len()]);
+            with_lanes!(V => places.iter_mut().zip(x).for_each(|(place, x)| *place = small_index(x - first) as u32));
+            if let Some(weights) = weights {
+                for (row, (&place, weight)) in
+                    places.iter().zip(weights.read(block, &mut weight_scratch)).enumerate()
+                {
+                    sums[4 * place as usize + row % 4] += weight;
+                }
+                continue;
+            }
+            let (fours, rest) = places.as_chunks::<4>();
+            fours.iter().for_each(|four| (0..4).for_each(|copy| counts[four[copy] as usize][copy] += 1));
+            rest.iter().for_each(|&place| counts[place as usize][0] += 1);
+        }
+        let total = |(sums, counts): (&[f64], [u32; 4])| {
+            sums.iter().sum::<f64>() + f64::from(counts.iter().sum::<u32>())
+        };
+        sums.chunks_exact(4).zip(counts).map(total).collect::<Vec<f64>>()
+    };
+    let totals = parallel::reduce(x.len, parallel::span(2, BLOCK).max(8 * bins), count, |all, part| {
+        add_scaled(all, 1.0, &part)
+    });
+    let bins = totals.into_iter().enumerate().map(|(bin, total)| (first + bin as f64, total));
+    bins.filter(|&(_, weight)| weight > 0.0).unzip()
+}

@@ -1,0 +1,82 @@
+"""Objectives with several maxima: every entry point returns the highest, which a scan with SciPy finds."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import likeliest as lk
+
+X = np.linspace(-1, 1, 10)
+LINE = 10 * X + 0.1 * np.resize([1, -1], 10)
+FAMILIES = {
+    "LogNormal": (
+        lk.LogNormal,
+        np.exp(LINE),
+        lambda y, at, width: stats.lognorm.logpdf(y, width, 0, np.exp(at)),
+    ),
+    "Laplace": (lk.Laplace, LINE, stats.laplace.logpdf),
+    "Logistic": (lk.Logistic, LINE, stats.logistic.logpdf),
+    "Gumbel": (lk.Gumbel, LINE, stats.gumbel_r.logpdf),
+    "Weibull": (
+        lambda line: lk.Weibull(scale=line),
+        np.exp(LINE),
+        lambda y, at, width: stats.weibull_min.logpdf(y, 1 / width, 0, np.exp(at)),
+    ),
+}
+
+
+def highest(objective, starts):
+    options = {"xatol": 1e-9, "fatol": 1e-10, "maxfev": 4000}
+    return -min(
+        optimize.minimize(lambda t: -objective(t), s, method="Nelder-Mead", options=options).fun
+        for s in starts
+    )
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [(lk.Laplace(0, 0.5), stats.laplace(0, 0.5)), (lk.Normal(0, 1.5), stats.norm(0, 1.5))],
+    ids=["L1", "L2"],
+)
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_free_width_does_not_let_a_prior_explain_the_slope_away(name, prior):
+    family, y, logpdf = FAMILIES[name]
+    best = highest(
+        lambda t: logpdf(y, t[0] + t[1] * X, np.exp(t[2])).sum() + prior[1].logpdf(t[1]),
+        [[0, 10, -2], [0, 0.1, 2]],
+    )
+    fit = lk.fit(family(lk.Linear(coef=prior[0])), y, data=X[:, None])
+    assert fit.logpost == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.parametrize("family", [lk.Normal, lk.Laplace, lk.Cauchy, lk.Logistic])
+@pytest.mark.parametrize("far", [[7, 9, 10, 11, 13], [7, 8, 9, 9.5, 10, 10.5, 11, 12, 13]])
+def test_a_tied_location_takes_the_highest_group_s_hill(family, far):
+    near, (place, width) = [-0.1, 0, 0.1], family(0, 1).params
+    logpdf = {
+        lk.Normal: stats.norm,
+        lk.Laplace: stats.laplace,
+        lk.Cauchy: stats.cauchy,
+        lk.Logistic: stats.logistic,
+    }[family].logpdf
+    best = highest(
+        lambda t: logpdf(near, t[0], np.exp(t[1])).sum() + logpdf(far, t[0], np.exp(t[2])).sum(),
+        [[0.01, -2, 2], [10, 2, 0.5]],
+    )
+    x, by = near + far, [0] * 3 + [1] * len(far)
+    assert lk.fit_groups(family(), x, by=by, tied=[place]).loglik.sum() == pytest.approx(best, abs=1e-4)
+    dists = lk.fit_classifier(family(), x, by, tied=[place]).dists
+    assert dists[0].loglik(near) + dists[1].loglik(far) == pytest.approx(best, abs=1e-4)
+    assert dists[0].params[width] != dists[1].params[width]
+
+
+def test_a_class_or_a_lone_component_has_the_map_of_its_rows():
+    x, model = 10 + 0.1 * np.random.default_rng(0).normal(size=10), lk.Normal(lk.Normal(0, 0.5))
+
+    def logpost(mu, sigma):
+        return stats.norm.logpdf(x, mu, sigma).sum() + stats.norm.logpdf(mu, 0, 0.5)
+
+    best = highest(lambda t: logpost(t[0], np.exp(t[1])), [[0, 2], [10, -2]])
+    assert lk.fit(lk.Mixture(model, k=1), x).logpost == pytest.approx(best)
+    classifier = lk.fit_classifier(model, np.r_[x, x - 10], [0] * 10 + [1] * 10)
+    assert logpost(**classifier.dists[0].params) == pytest.approx(best)
