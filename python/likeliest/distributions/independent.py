@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import DataError
 from ..inputs.arrays import Array, Floats, show
 from ..inputs.table import Keys, Observations, Table
+from .form import Domain
 from .leaf import Leaf
 from .linear import has_linear
 from .model import Factor, Model, Values
@@ -26,6 +27,10 @@ def _prefix_of(column: Hashable) -> str:
 def dotted(parts: Mapping[str, Model]) -> dict[str, Any]:
     """The slots of the parts, each under its part's prefix."""
     return {prefix + name: slot for prefix, part in parts.items() for name, slot in part._slots.items()}
+
+
+def dotted_domains(parts: Mapping[str, Model]) -> dict[str, Domain]:
+    return {prefix + name: own for prefix, part in parts.items() for name, own in part._domains().items()}
 
 
 def filled(part: Model, prefix: str, values: Values) -> Model:
@@ -103,6 +108,11 @@ class Independent(RowModel):
         return Independent(
             {column: filled(part, _prefix_of(column), values) for column, part in self.parts.items()}
         )
+
+    def _domains(self) -> dict[str, Domain]:
+        if isinstance(self.parts, Model):
+            return self.parts._domains()
+        return dotted_domains({_prefix_of(column): part for column, part in self.parts.items()})
 
     def _own_keys(self) -> Keys | None:
         return (

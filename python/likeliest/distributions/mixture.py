@@ -15,8 +15,9 @@ from ..inputs.censored import Censored
 from ..inputs.table import Keys, Observations, Table
 from .categorical import Categorical
 from .compositions import probability_slot
+from .form import Domain
 from .imputation import impute
-from .independent import dotted, filled, side_by_side
+from .independent import dotted, dotted_domains, filled, side_by_side
 from .layout import Layout
 from .linear import has_linear
 from .model import EMPTY, Model, Slot, Values
@@ -138,6 +139,9 @@ class Mixture(RowModel, Univariate):
     def _with(self, values: Values) -> "Mixture":
         components = [filled(part, f"{j}.", values) for j, part in enumerate(self.components)]
         return Mixture(components, weights=values.get("weights", self._slots["weights"]), tied=self.tied)
+
+    def _domains(self) -> dict[str, Domain]:
+        return dotted_domains({f"{j}.": part for j, part in enumerate(self.components)})
 
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Mixture":
         adapted = {

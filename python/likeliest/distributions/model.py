@@ -10,6 +10,7 @@ from ..errors import DataError, check_size
 from ..inputs.arrays import Floats, as_numbers, whole_number
 from ..inputs.table import Keys, Observations, Table
 from ..storage import Saveable
+from .form import Domain
 
 
 class Empty(enum.Enum):
@@ -174,6 +175,10 @@ class Model(Node):
     def _labelled_like(self, other: "Model") -> "Model":
         """The model with any labels that it lacks taken from a distribution of its form."""
         return self
+
+    def _domains(self) -> dict[str, Domain]:
+        """The range of each scalar parameter, by its name among the slots."""
+        return {}
 
     def _is_reusable(self) -> bool:
         """Whether the model is the same for any rows."""

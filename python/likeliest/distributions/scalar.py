@@ -10,7 +10,7 @@ from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs.arrays import Array, as_vector
 from ..inputs.table import FLATTENING, Keys, Observations, Table
-from .form import Form
+from .form import Domain, Form
 from .leaf import Leaf, Member, Pattern, Site
 from .model import EMPTY, Model, Slot, Values, check_priors
 from .priors import compile_prior
@@ -31,6 +31,9 @@ class Scalar(Leaf, Univariate):
     def _knowns(self) -> dict[str, Slot]:
         """The slots, and the truncation bounds."""
         return self._slots
+
+    def _domains(self) -> dict[str, Domain]:
+        return self._form.domains
 
     def _with_unchecked(self, values: Values) -> Any:
         """The model with arrays of estimates, in which NaN marks one that does not exist."""

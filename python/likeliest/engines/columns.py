@@ -118,8 +118,17 @@ class ColumnsFit(Fit):
         }
 
     def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
+        part, own = self._owner(name)
+        return part._profile(own, drop)
+
+    def _end_factor(self, name: str) -> float:
+        part, own = self._owner(name)
+        return part._end_factor(own)
+
+    def _owner(self, name: str) -> tuple[Fit, str]:
+        """The part that estimates a parameter, and its name there."""
         return next(
-            part._profile(own, drop)
+            (part, own)
             for prefix, part in self._parts.items()
             for own in part._estimates
             if prefix + own == name

@@ -15,7 +15,6 @@ from ..distributions.model import EMPTY, Model, is_free
 from ..distributions.rows import RowModel
 from ..distributions.scalar import Scalar
 from ..distributions.truncated import Truncated
-from ..errors import NoEstimateError
 from ..inputs.arrays import Array, as_vector
 from ..inputs.table import Observations, Table
 from ..results.bootstrap import resamples
@@ -307,20 +306,9 @@ class Grouped:
         return records, _in_order(self.model, both) if isinstance(self.model, Mixture) else both
 
 
-def _check_resampling(family: Model) -> Model:
-    if isinstance(family, Scalar) and any(
-        family._form.domains[name].is_end for name, slot in family._slots.items() if is_free(slot)
-    ):
-        raise NoEstimateError(
-            "no resample reaches past the data, so the bootstrap fails for an end of the support; use "
-            "method='profile'"
-        )
-    return family
-
-
 def refits(model: Model, rows: Observations, options: Options, count: int, seed: int) -> dict[str, Array]:
     """The estimates from ``count`` resamples of the rows."""
-    grouped = Grouped(mapped(model, _check_resampling), rows, options.regularize)
+    grouped = Grouped(model, rows, options.regularize)
     weights = np.ones(grouped.count) if rows.weights is None else rows.weights.astype(float)
     parts = [
         grouped.fit(partition, options, with_errors=False).estimates

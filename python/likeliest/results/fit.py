@@ -46,9 +46,6 @@ class Fit(Saveable, Intervals):
     ({'rate': 4.0}, {'rate': 1.0}, 'converged')
     """
 
-    #: The model that was fitted, with its columns and labels filled in.
-    model: Model
-
     @property
     def _outcome(self) -> Outcome:
         raise NotImplementedError

@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..distributions.model import Values
+from ..distributions.model import Model, Values
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, one_of, require, show, whole_number
 from ..inputs.table import Observations
 from . import bootstrap
+from .cutoffs import cutoff, joint_cutoff, small_sample_factor
 from .intervals import Frame, Function, profile_end
 from .uncertainty import Uncertainty
+
+#: A fall over which a target is close to linear in an end of the support.
+_SHORT_DROP = 0.1
 
 
 def check_level(level: Any) -> float:
@@ -32,6 +36,8 @@ def wald_multiple(level: Any) -> float:
 class Intervals:
     """The part of ``Fit`` that finds intervals, and what it asks of each engine."""
 
+    #: The model that was fitted, with its columns and labels filled in.
+    model: Model
     _rows: Observations
 
     if TYPE_CHECKING:
@@ -46,6 +52,8 @@ class Intervals:
         def logpost(self) -> float: ...
         @property
         def n(self) -> float: ...
+        @property
+        def _freedom(self) -> int: ...
         def _distribution(self, values: Values) -> Any: ...
         def _check_unchanged(self) -> None: ...
 
@@ -73,6 +81,10 @@ class Intervals:
         """Whether a Laplace prior holds a coefficient at its centre."""
         return False
 
+    def _end_factor(self, name: str) -> float:
+        """What the cutoff for an end of the support is multiplied by in a small sample."""
+        return small_sample_factor(self.n, self._freedom - 1)
+
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
         """The estimates from resamples of the rows, along a first axis; NaN where there is none."""
         raise NotImplementedError
@@ -91,13 +103,13 @@ class Intervals:
         A profile interval holds the values that the data do not reject at ``level``, and may be lopsided or
         endless. A Wald interval is the estimate plus or minus a multiple of its standard error. A bootstrap
         interval holds the central share ``level`` of the refits of ``n_resamples`` resamples, drawn with
-        ``rng``.
+        ``rng``. Only a profile interval serves for what depends on an end of the support.
 
         >>> fit = lk.fit(lk.Exponential(), [2, 3, 7, 8])
         >>> np.round(fit.interval(lambda d: d.ppf(0.5)), 2)
         array([ 1.49, 11.16])
         """
-        multiple = wald_multiple(level)
+        level = check_level(level)
         is_wald = one_of(method, "method", ("profile", "wald", "bootstrap")) == "wald"
         if not (callable(target) or isinstance(target, str)):
             raise DataError(
@@ -128,20 +140,18 @@ class Intervals:
                     np.asarray(target(self._distribution(self._uncertainty.spread(point, values))))[index]
                 )
 
-            ends = [
-                self._interval_of(function_of(index), multiple, is_wald)
-                for index in np.ndindex(at_best.shape)
-            ]
+            find = self._wald_of if is_wald else self._profile_of
+            ends = [find(function_of(index), level) for index in np.ndindex(at_best.shape)]
             return _paired(ends, at_best.shape)
         if target in self.names:
-            return self._interval_at(self.names.index(target), multiple, is_wald)
+            return self._interval_at(self.names.index(target), level, is_wald)
         places = {
             index: place
             for place, element in enumerate(self._uncertainty.elements)
             for name, index in element.targets
             if name == target
         }
-        found = {place: self._interval_at(place, multiple, is_wald) for place in set(places.values())}
+        found = {place: self._interval_at(place, level, is_wald) for place in set(places.values())}
         shape = np.shape(self._estimates[target])
         return _paired(
             [found[places[index]] if index in places else (0.0, 0.0) for index in np.ndindex(shape)], shape
@@ -152,6 +162,11 @@ class Intervals:
     ) -> tuple[Any, Any]:
         self._check_unchanged()
         self._rows.check_in_memory("a bootstrap")
+        if self._support_ends():
+            raise NoEstimateError(
+                "no resample reaches past the data, so the bootstrap fails for an end of the support; use "
+                "method='profile'"
+            )
         refits = self._refits(count, int(np.random.default_rng(rng).integers(2**63)))
         if isinstance(target, str):
             if target not in refits:
@@ -166,25 +181,94 @@ class Intervals:
             values[row] = target(self._distribution({name: refit[row] for name, refit in refits.items()}))
         return bootstrap.percentiles(values, level)
 
-    def _interval_at(self, place: int, multiple: float, is_wald: bool) -> tuple[float, float]:
-        uncertainty = self._uncertainty
-        if is_wald:
-            value, reach = uncertainty.flatten(self._estimates)[place], multiple * uncertainty.stderr[place]
-            return float(value - reach), float(value + reach)
-        return self._profile_at(place, multiple**2 / 2) or self._interval_of(
-            lambda point: float(point[place]), multiple, False
-        )
+    def _support_ends(self) -> list[str]:
+        """The estimated parameters that are ends of the support, or their coefficients."""
+        ends = {name for name, domain in self.model._domains().items() if domain.is_end}
+        return [name for name in self._estimates if name in ends or name.rpartition(".")[0] in ends]
 
-    def _interval_of(self, function: Function, multiple: float, is_wald: bool) -> tuple[float, float]:
-        uncertainty, values, drop = self._uncertainty, self._estimates, multiple**2 / 2
-        best = uncertainty.flatten(values)
-        if function(best) == math.inf and not is_wald:
-            largest_reciprocal = self._interval_of(lambda point: 1 / function(point), multiple, False)[1]
-            return 1 / largest_reciprocal if largest_reciprocal else math.inf, math.inf
+    def _extremes(self) -> dict[int, str]:
+        """Those that rest on a row, by place. Censoring or a prior can leave one a smooth peak instead."""
+        (elements, stderr, _), ends = self._uncertainty, self._support_ends()
+        return {
+            place: name
+            for place, element in enumerate(elements)
+            if (name := element.targets[0][0]) in ends and np.isnan(stderr[place])
+        }
+
+    def _extremes_in(self, function: Function) -> dict[int, str]:
+        """Those of them on which a function depends. The coefficients of a ``Linear`` end are refused."""
+        if not self._support_ends():
+            return {}
+        best = self._uncertainty.flatten(self._estimates)
+
+        def widened(place: int, name: str) -> Array:
+            is_positive = self._uncertainty.elements[place].ends[0] == 0
+            step = 1e-3 * (best[place] if is_positive else np.abs(best[np.isfinite(best)]).max() or 1)
+            return _replaced(best, place, best[place] + (step if name.endswith("high") else -step))
+
+        extremes = {
+            place: name
+            for place, name in self._extremes().items()
+            if function(widened(place, name)) != function(best)
+        }
+        if linear := [name for name in extremes.values() if name not in self.model._domains()]:
+            raise NoEstimateError(
+                f"{linear[0]} belongs to a Linear end of the support, whose error depends on the design, so "
+                "no interval keeps its level; refit samples drawn from fit.predict(data) instead"
+            )
+        return extremes
+
+    def _drop(self, function: Function, level: float) -> float:
+        """How far the objective falls at the ends of a function's profile interval."""
+        if not (extremes := self._extremes_in(function)):
+            return wald_multiple(level) ** 2 / 2
+        best, slopes = self._uncertainty.flatten(self._estimates), []
+        factor = max(map(self._end_factor, extremes.values()))
+        spread = math.hypot(*Frame(self._uncertainty, best, []).slopes(function))
+        for place in extremes:
+            ends = self._profile_at(place, _SHORT_DROP) or ()
+            moves = (function(_replaced(best, place, end)) - function(best) for end in ends)
+            slopes.append(max(moves, key=abs, default=0) / _SHORT_DROP)
+        if not (any(slopes) and np.isfinite([spread, *slopes]).all()):
+            return factor * joint_cutoff(level, len(extremes), spread != 0)
+        return factor * cutoff(level, spread, np.array([slope for slope in slopes if slope]))
+
+    def _interval_at(self, place: int, level: float, is_wald: bool) -> tuple[float, float]:
+        def function(point: Array) -> float:
+            return float(point[place])
+
         if is_wald:
-            frame = Frame(uncertainty, best, [])
-            reach = multiple * float(np.linalg.norm(frame.slopes(function))) if frame.size else math.nan
-            return function(best) - reach, function(best) + reach
+            self._check_smooth(function)
+            value = self._uncertainty.flatten(self._estimates)[place]
+            reach = wald_multiple(level) * self._uncertainty.stderr[place]
+            return float(value - reach), float(value + reach)
+        drop = self._drop(function, level)
+        return self._profile_at(place, drop) or self._region(function, drop)
+
+    def _check_smooth(self, function: Function) -> None:
+        if extremes := self._extremes_in(function):
+            raise NoEstimateError(
+                f"{next(iter(extremes.values()))} is an end of the support, so it has no standard error "
+                "and what depends on it has no Wald interval; use method='profile'"
+            )
+
+    def _wald_of(self, function: Function, level: float) -> tuple[float, float]:
+        self._check_smooth(function)
+        best = self._uncertainty.flatten(self._estimates)
+        frame = Frame(self._uncertainty, best, [])
+        reach = wald_multiple(level) * math.hypot(*frame.slopes(function)) if frame.size else math.nan
+        return function(best) - reach, function(best) + reach
+
+    def _profile_of(self, function: Function, level: float) -> tuple[float, float]:
+        return self._region(function, self._drop(function, level))
+
+    def _region(self, function: Function, drop: float) -> tuple[float, float]:
+        """The extremes of a function where the objective is within ``drop`` of its peak."""
+        uncertainty, values = self._uncertainty, self._estimates
+        best = uncertainty.flatten(values)
+        if function(best) == math.inf:
+            largest_reciprocal = self._region(lambda point: 1 / function(point), drop)[1]
+            return 1 / largest_reciprocal if largest_reciprocal else math.inf, math.inf
 
         def fall(point: Array) -> float:
             if any(not low <= value <= high for value, (*_, (low, high)) in zip(point, uncertainty.elements)):
@@ -225,6 +309,11 @@ class Intervals:
                     if best[place] == low
                     else 1 / max(len(siblings), 1)
                 )
+            elif name in self._support_ends():
+                raise NoEstimateError(
+                    f"{name} is an end of a component's support, so the likelihood jumps at every row and "
+                    f"has no profile; give {name} a value, or give lk.grid an axis for it"
+                )
             else:
                 raise NoEstimateError(
                     f"the data do not determine {elements[place].label}, so there is no interval; "
@@ -232,6 +321,12 @@ class Intervals:
                 )
             moves.append((place, move))
         return moves
+
+
+def _replaced(point: Array, place: int, value: float) -> Array:
+    point = point.copy()
+    point[place] = value
+    return point
 
 
 def _paired(ends: list[tuple[float, float]], shape: tuple[int, ...]) -> tuple[Any, Any]:
