@@ -315,6 +315,67 @@ def test_automatic_axes_hold_a_posterior_that_peaks_on_an_edge(model, x, name, p
     assert lk.grid(model, x).mean[name] == pytest.approx(posterior.mean(), abs=0.05 * posterior.std())
 
 
+LIGHT_TAILS, EVEN_COUNTS = stats.norm.ppf((np.arange(40) + 0.5) / 40), np.array([2, 3, 3, 3, 4, 3, 2, 4])
+
+
+@pytest.mark.parametrize(
+    ("model", "x"),
+    [
+        (lk.StudentT(), LIGHT_TAILS),
+        (lk.StudentT(), stats.t(6).ppf((np.arange(40) + 0.5) / 40)),
+        (lk.NegativeBinomial(), EVEN_COUNTS),
+    ],
+    ids=["df at inf", "df short of inf", "size at inf"],
+)
+def test_an_improper_posterior_is_refused(model, x):
+    g = lk.grid(model, x)
+    assert g.loglik.max() == pytest.approx(lk.fit(model, x).loglik, abs=0.2)
+    for ask in (lambda: g.mean, lambda: g.posterior, lambda: g.interval(next(iter(g.axes)))):
+        with pytest.raises(lk.NoEstimateError, match="improper"):
+            ask()
+    assert "improper" in g.summary()
+
+
+@pytest.mark.parametrize(
+    ("prior", "peer"),
+    [
+        (lk.Gamma(2, rate=0.1), stats.gamma(2, scale=10)),
+        (lk.LogNormal(2, 2), stats.lognorm(2, scale=np.exp(2))),
+        (lk.InverseGamma(1.2, scale=5), stats.invgamma(1.2, scale=5)),
+        (lk.InverseGamma(0.3, scale=5), stats.invgamma(0.3, scale=5)),
+        (lk.Cauchy(0, 10), stats.halfcauchy(0, 10)),
+    ],
+    ids=lambda value: repr(value) if isinstance(value, lk.Model) else "",
+)
+def test_an_automatic_axis_takes_in_the_tail_of_a_prior_on_df(prior, peer):
+    logs = np.linspace(-4, 120, 20001)
+    df = np.exp(logs)
+    likelihood = np.exp(stats.t.logpdf(LIGHT_TAILS, np.minimum(df, 1e7)[:, None]).sum(axis=1))
+    masses = likelihood * peer.pdf(df) * df * (logs[1] - logs[0])
+    g = lk.grid(lk.StudentT(prior, 0, 1), LIGHT_TAILS)
+    mean = np.average(df, weights=masses) if np.isfinite(peer.mean()) else np.inf
+    assert g.mean["df"] == pytest.approx(mean, rel=2e-3)
+    assert g.log_evidence == pytest.approx(np.log(masses.sum()), abs=2e-3)
+    ends = np.interp([0.001, 0.999], (np.cumsum(masses) - masses / 2) / masses.sum(), df)
+    assert g.interval("df", 0.998) == pytest.approx(ends, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "axis", [[-1.7, 1.7], [-1.7, -1.6, 1.7], [1.5, 1.6, 1.79], [-1.79, 0, 1.79]], ids=str
+)
+def test_cells_near_the_largest_float(axis):
+    unit = 2.0**1023 / 0.9
+    top = np.finfo(float).max / unit
+    g = lk.grid(lk.Cauchy(scale=1e300), [0.0], {"loc": np.array(axis) * unit})
+    inner = np.convolve(axis, [0.5, 0.5], "valid")
+    edges = np.clip([2 * axis[0] - inner[0], *inner, 2 * axis[-1] - inner[-1]], -top, top)
+    masses = np.diff(edges) / (np.square(axis) + (1e300 / unit) ** 2)
+    masses /= masses.sum()
+    assert g.posterior == pytest.approx(masses, rel=1e-9)
+    wanted = np.interp([0.025, 0.975], np.r_[0, np.cumsum(masses)], edges)
+    assert np.divide(g.interval("loc"), unit) == pytest.approx(wanted, rel=1e-9)
+
+
 def test_automatic_axes_hold_both_modes():
     x, model = [-10.2, -10, 10, 10.1], lk.Cauchy(scale=1)
     values = np.linspace(-30, 30, 6001)

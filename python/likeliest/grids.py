@@ -53,8 +53,9 @@ def grid(
         raise DataError(
             f"axes is {show(axes)}, but it must map each unknown parameter's name to its candidates"
         )
+    opened: set[str] = set()
     if not axes:
-        axes = _around_fit(
+        axes, opened = _around_fit(
             fittable(model) if not isinstance(model, Scalar) else model,
             x,
             data=data,
@@ -62,8 +63,15 @@ def grid(
             nan_policy=nan_policy,
         )
     stream = Stream.of(x, data, weights, nan_policy)
-    if stream is None:
-        return Grid(*_laid(model, axes, Observations(x, data, weights, nan_policy)))
+    laid, loglik = (
+        _laid(model, axes, Observations(x, data, weights, nan_policy))
+        if stream is None
+        else _of_stream(model, axes, stream)
+    )
+    return Grid([axis._replace(is_open=axis.name in opened) for axis in laid], loglik)
+
+
+def _of_stream(model: Model, axes: Mapping[str, Any], stream: Stream) -> tuple[list[Axis], Array]:
     streams.check_by_name(model)
     if streams.has_labels(model):
         model = streams.with_labels(model, streams.survey(stream, model).rows)
@@ -72,7 +80,7 @@ def grid(
     stream.reader.columns, laid, loglik = next(parts)
     for *_, part in parts:
         loglik += part
-    return Grid(laid, loglik)
+    return laid, loglik
 
 
 def _of_chunk(
@@ -163,8 +171,9 @@ def _axis(name: str, values: Array, entry: Entry) -> Axis:
     return Axis(name, values, entry.slot, ends)
 
 
-def _around_fit(model: Model, x: Any, **options: Any) -> dict[str, Array]:
-    """A discrete prior's own values, and otherwise a profile interval that holds nearly all the mass."""
+def _around_fit(model: Model, x: Any, **options: Any) -> tuple[dict[str, Array], set[str]]:
+    """A discrete prior's own values, and otherwise a profile interval that holds nearly all the mass. With
+    them come the names of the axes beyond which the likelihood does not fall."""
     free = {name: slot for name, slot in model._slots.items() if is_free(slot)}
     if not free:
         raise DataError(f"{model!r} has no unknown parameter to lay a grid over")
@@ -176,8 +185,9 @@ def _around_fit(model: Model, x: Any, **options: Any) -> dict[str, Array]:
         for name, slot in listed.items()
     }
     if len(listed) == len(free):
-        return axes
-    result = fit(model._with(dict.fromkeys(listed, EMPTY)), x, **options)
+        return axes, set()
+    unlisted = model._with(dict.fromkeys(listed, EMPTY))
+    result = fit(unlisted, x, **options)
     if result.logpost == math.inf > result.loglik:
         # A prior with a pole leaves the posterior no profile, so the likelihood's is used.
         result = fit(model.without_priors(), x, **options)
@@ -187,17 +197,27 @@ def _around_fit(model: Model, x: Any, **options: Any) -> dict[str, Array]:
             f"axes are laid automatically only for up to {len(_AUTOMATIC_LENGTHS)} scalar parameters; "
             "give them yourself"
         )
-    length = _AUTOMATIC_LENGTHS[len(spanned) - 1]
+    length, opened = _AUTOMATIC_LENGTHS[len(spanned) - 1], set()
     for name, element in zip(result.names, result._uncertainty.elements):
         if name not in listed:
-            axes[name] = _span(
-                result,
-                name,
-                element.ends,
-                length,
-                _reach(model, name, x, options) if len(spanned) <= 2 else (),
-            )
-    return {name: axes[name] for name in (free if free.keys() == axes.keys() else axes)}
+            low, high = result.interval(name, _AUTOMATIC_LEVEL)
+            if high == math.inf or _allows_infinity(unlisted, name, x, options):
+                opened.add(name)
+            reach = _reach(model, name, x, options) if len(spanned) <= 2 else ()
+            axes[name] = _span(result, name, (low, high), element.ends, length, reach)
+    return {name: axes[name] for name in (free if free.keys() == axes.keys() else axes)}, opened
+
+
+def _allows_infinity(model: Model, name: str, x: Any, options: dict[str, Any]) -> bool:
+    """Whether only its prior holds a parameter such as ``df`` back from infinity."""
+    prior, domain = model._slots.get(name), model._domains().get(name)
+    if not (isinstance(prior, Univariate) and domain and domain.contains(math.inf)):
+        return False
+    try:
+        high = fit(model._with({name: EMPTY}), x, **options).interval(name, _AUTOMATIC_LEVEL)[1]
+    except NoEstimateError:
+        return False
+    return bool(high == math.inf == prior._prior_ends()[1])
 
 
 def _reach(model: Model, name: str, x: Any, options: dict[str, Any]) -> tuple[float, ...]:
@@ -216,15 +236,22 @@ def _reach(model: Model, name: str, x: Any, options: dict[str, Any]) -> tuple[fl
     return tuple(end for end in np.clip(ends, *prior._prior_ends()) if math.isfinite(end))
 
 
-def _span(result: Any, name: str, ends: tuple[float, float], length: int, reach: tuple[float, ...]) -> Array:
+def _span(
+    result: Any,
+    name: str,
+    interval: tuple[float, float],
+    ends: tuple[float, float],
+    length: int,
+    reach: tuple[float, ...],
+) -> Array:
     """Candidates that crowd about the estimate if the interval is much wider than its core."""
-    (low, high), (near_low, near_high) = result.interval(name, _AUTOMATIC_LEVEL), result.interval(name, 0.68)
+    (low, high), (near_low, near_high) = interval, result.interval(name, 0.68)
     if high == math.inf and low > 0:
         return np.geomspace(low, 1e3 * max(near_low, 1), length)
     if not (math.isfinite(low) and math.isfinite(high)):
         raise DataError(f"the data leave {name} unbounded, so no axis can be laid for it; give one yourself")
     low, high = min((low, *reach)), max((high, *reach))
-    centre, core = (near_low + near_high) / 2, near_high - near_low
+    centre, core = near_low / 2 + near_high / 2, near_high - near_low
     if not core > 0:
         raise DataError(
             f"the data fix {name} at {centre} to within rounding, so no axis can be laid for it; "

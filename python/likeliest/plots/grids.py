@@ -25,7 +25,11 @@ def _laid_out(axis: Axis) -> tuple[Array, Array, Array]:
     """The candidates' order, their places and their cells' widths. A vector's place is its position."""
     if axis.has_widths:
         order, edges = axis.edges()
-        return order, axis.values[order], np.diff(edges)
+        widths = np.diff(edges)
+        if axis.is_open and isinstance(axis.slot, Model):
+            # The width at which the last candidate's density would give its cell's mass.
+            widths[-1] = np.exp(axis.log_masses()[-1] - axis.log_prior()[-1])
+        return order, axis.values[order], widths
     order = np.argsort(axis.values) if axis.values.ndim == 1 else np.arange(len(axis.values))
     return order, axis.values[order] if axis.values.ndim == 1 else order, np.ones(len(order))
 

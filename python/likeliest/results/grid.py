@@ -12,11 +12,20 @@ from ..distributions.univariate import Univariate
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, require
 from ..logspace import logsumexp, softmax
-from .fit import check_level
+from .inference import check_level
 from .text import Report, Reported, grid_report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LARGEST = float(np.finfo(float).max)
+
+
+def _gaps(points: Array) -> tuple[Array, Array]:
+    """Each gap between neighbours as a finite length and a multiple of it, which is 2 where it overflows."""
+    with np.errstate(over="ignore"):
+        gaps = np.diff(points)
+    return np.where(np.isinf(gaps), np.diff(points / 2), gaps), 1.0 + np.isinf(gaps)
 
 
 class Axis(NamedTuple):
@@ -26,6 +35,8 @@ class Axis(NamedTuple):
     values: Array
     slot: Slot
     ends: tuple[float, float]
+    #: Whether the likelihood levels off at the last candidate, whose cell then reaches to infinity.
+    is_open: bool = False
 
     @property
     def has_widths(self) -> bool:
@@ -46,7 +57,7 @@ class Axis(NamedTuple):
         if isinstance(prior, Categorical):
             # An axis that was computed, or stored as float32, may miss its labels by rounding.
             labels = prior._numbers()[0]
-            nearest = labels[np.searchsorted((labels[1:] + labels[:-1]) / 2, candidates)]
+            nearest = labels[np.searchsorted(labels[1:] / 2 + labels[:-1] / 2, candidates)]
             candidates = np.where(np.isclose(candidates, nearest, rtol=2e-7, atol=0), nearest, candidates)
         return np.asarray(prior.logpdf(candidates) - log_mass_within(prior, *self.ends, self.name))
 
@@ -64,10 +75,42 @@ class Axis(NamedTuple):
         if isinstance(self.slot, Univariate):
             first, last = self.slot._prior_ends()
             low, high = max(low, first), min(high, last)
-        halves = np.diff(points) / 2
-        return order, np.clip(
-            np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]], low, high
-        )
+        gaps, multiples = _gaps(points)
+        halves = gaps * (multiples / 2)
+        with np.errstate(over="ignore"):
+            edges = np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]]
+        return order, np.clip(edges, max(low, -_LARGEST), min(high, _LARGEST))
+
+    def tail(self) -> tuple[Univariate, float]:
+        """An open axis's prior, and its probability of the last cell."""
+        if not isinstance(self.slot, Univariate):
+            raise NoEstimateError(
+                f"the data allow {self.name} to grow without end, so under a flat prior the posterior is "
+                f"improper; give {self.name} a prior, or an axis of your own to bound it"
+            )
+        return self.slot, float(self.slot.sf(self.edges()[1][-2]))
+
+    def mean(self, mass: Array) -> Any:
+        values = self.values
+        if self.is_open and mass[-1]:
+            prior, share = self.tail()
+            values = np.r_[values[:-1], prior.tail_mean(share, side="upper")]
+        mean = np.tensordot(mass, values, 1)
+        return mean if mean.ndim else float(mean)
+
+    def quantiles(self, mass: Array, shares: Array) -> Array:
+        """A cell's mass is spread evenly over it; in an open cell, as the prior spreads it."""
+        if not self.has_widths:
+            return np.asarray(np.quantile(self.values, shares, axis=0, weights=mass, method="inverted_cdf"))
+        order, edges = self.edges()
+        places = np.interp(shares, np.r_[0, np.cumsum(mass[order])], np.arange(len(edges)))
+        cells = np.minimum(places.astype(int), len(mass) - 1)
+        ends = (cells + 1 - places) * edges[cells] + (places - cells) * edges[cells + 1]
+        if self.is_open and mass[-1]:
+            prior, share = self.tail()
+            beyond = prior.isf(share * np.minimum((1 - shares) / mass[-1], 1))
+            ends = np.where(1 - shares < mass[-1], beyond, ends)
+        return np.asarray(ends)
 
     def log_masses(self) -> Array:
         """Each cell's prior mass: its density times its width, or from the cdf if the density has a pole."""
@@ -80,7 +123,11 @@ class Axis(NamedTuple):
                 )
             else:
                 with np.errstate(divide="ignore"):
-                    masses[order] += np.log(np.diff(edges))
+                    masses[order] += np.log(_gaps(edges)).sum(axis=0)
+        if self.is_open:
+            prior, share = self.tail()
+            with np.errstate(divide="ignore"):
+                masses[-1] = np.log(share) - log_mass_within(prior, *self.ends, self.name)
         return masses
 
 
@@ -182,18 +229,12 @@ class Grid(Reported):
     @property
     def mean(self) -> dict[str, Any]:
         """The posterior mean of each parameter."""
-        means = {axis.name: np.tensordot(self.marginal(axis.name), axis.values, 1) for axis in self._axes}
-        return {name: mean if mean.ndim else float(mean) for name, mean in means.items()}
+        return {axis.name: axis.mean(self.marginal(axis.name)) for axis in self._axes}
 
     def interval(self, name: str, level: float = 0.95) -> tuple[Any, Any]:
         """The central credible interval; entry by entry for a vector."""
         axis, mass = self._axes[self._position(name)], self.marginal(name)
-        shares = [(1 - check_level(level)) / 2, (1 + level) / 2]
-        if axis.has_widths:
-            order, edges = axis.edges()
-            ends = np.interp(shares, np.r_[0, np.cumsum(mass[order])], edges)
-        else:
-            ends = np.quantile(axis.values, shares, axis=0, weights=mass, method="inverted_cdf")
+        ends = axis.quantiles(mass, np.array([(1 - check_level(level)) / 2, (1 + level) / 2]))
         low, high = ends if ends.ndim > 1 else ends.tolist()
         return low, high
 
