@@ -351,3 +351,40 @@ def test_no_estimate_is_reported():
 def test_refusals(call, message):
     with pytest.raises(lk.DataError, match=message):
         call()
+
+
+@pytest.mark.parametrize("form", ["plain", "weights", "missing", "start", "matrix"])
+def test_a_constant_column_is_on_its_edge_beside_one_that_climbs(form):
+    x = {"a": X, "c": np.full(len(X), 2.5), "b": X[::-1] ** 2}
+    parts, options = {"a": lk.StudentT(), "c": lk.Normal(), "b": lk.Weibull()}, {}
+    if form == "weights":
+        options = {"weights": SMALL["w"]}
+    if form == "missing":
+        x, options = dict(zip(x, (np.transpose([*x.values()]) + 0 * HOLES).T)), {"nan_policy": "omit"}
+    if form == "start":
+        given = [lk.StudentT(5, 0, 1), lk.Normal(0, 1), lk.Weibull(shape=1, scale=1)]
+        options = {"start": lk.Independent(dict(zip(x, given)))}
+    if form == "matrix":
+        x, parts = np.transpose([*x.values()]), dict(enumerate(parts.values()))
+    fit, whole = check(lk.Independent(parts), x, **options)
+    column = list(parts)[1]
+    assert (fit.status, fit.params[f"{column}.mu"], fit.params[f"{column}.sigma"]) == ("boundary", 2.5, 0)
+    assert (fit.names, fit.model) == (whole.names, whole.model)
+    np.testing.assert_allclose(fit.cov, whole.cov, rtol=1e-2)
+    assert lk.from_json(fit.to_json()).dist == fit.dist
+
+
+@pytest.mark.parametrize("model", [lk.Normal(), lk.Poisson(), lk.NegativeBinomial()], ids=repr)
+def test_a_column_that_is_constant_but_for_a_row_outside_the_sample(model):
+    rare = np.zeros((4, MANY))
+    rare[range(4), [5, 70_001, 100_002, 140_003]] = 3
+    x = {"y": LARGE["y"], **dict(zip("abcd", rare))}
+    fit, _ = check(lk.Independent({"y": lk.Logistic(), **dict.fromkeys("abcd", model)}), x)
+    assert fit.dist.mean()[1:] == pytest.approx(3 / MANY, rel=1e-4)
+
+
+@pytest.mark.parametrize("value", [0, 2])
+def test_constant_counts_without_statistics_reach_their_edge(value):
+    model = lk.Independent({"a": lk.StudentT(), "c": lk.NegativeBinomial()})
+    fit, _ = check(model, {"a": X, "c": np.full(len(X), value)})
+    assert (fit.status, fit.params["c.mean"]) == ("boundary", pytest.approx(value))

@@ -1,6 +1,7 @@
 """Maximum-likelihood and MAP fits, and single steps of EM."""
 
 import contextlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from .distributions.scalar import Scalar
 from .distributions.vector import check_simplex
 from .engines import streams
 from .engines.binding import Bound
-from .engines.columns import ColumnsFit
+from .engines.columns import BlocksFit, ColumnsFit
 from .engines.jobs import Job
 from .engines.linear import LinearFit
 from .engines.mixture import MixtureFit
@@ -122,16 +123,55 @@ def fit_stream(model: Model, stream: Stream, options: Options) -> Fit:
     if is_summarised and isinstance(model, Scalar) and rows.vector()[1] is None:
         # The censored chunk that ended the first pass did not come again.
         raise DataError(ONE_SHOT)
+    constant = streams.constant_parts(model, rows) if isinstance(model, Independent) else {}
+    if isinstance(model, Independent) and (apart := _fit_apart(model, constant, stream, rows, options)):
+        return apart
     surveyed = streams.with_labels(surveyed, rows)
     model = streams.with_open_columns(surveyed, model, rows)
-    if isinstance(model, Independent) and options.start is None:
-        # All columns climb in the same passes, from their own fits to the sample.
-        with contextlib.suppress(NoEstimateError):
-            options = options._replace(start=fit_rows(model, rows, options).dist)
-    rows = streams.attached(stream, Job(surveyed, names), rows, digests)
-    result = (MixtureFit if isinstance(model, Independent) else fit_rows)(model, rows, options)
+    whole = streams.attached(stream, Job(surveyed, names), rows, digests)
+    if isinstance(model, Independent):
+        result = _fit_together(model, rows, whole, options, bool(constant))
+    else:
+        result = fit_rows(model, whole, options)
     result.model = streams.without_sample(result.model, model)
     return result
+
+
+def _fit_together(
+    model: Independent, sample: Observations, whole: Observations, options: Options, has_constant: bool
+) -> Fit:
+    """All columns climb in the same passes, from their own fits to the sample."""
+
+    def climb(regularize: bool) -> Fit:
+        start = options.start
+        with contextlib.suppress(NoEstimateError):
+            start = start or fit_rows(model, sample, options._replace(regularize=regularize)).dist
+        return MixtureFit(model, whole, options._replace(start=start))
+
+    try:
+        return climb(options.regularize)
+    except NoEstimateError:
+        if not has_constant or options.regularize or options.start is not None:
+            raise
+    # The sample put a column on an edge at which other rows may be impossible. Weak priors keep it off.
+    return climb(True)
+
+
+def _fit_apart(
+    model: Independent, constant: dict[Hashable, Model], stream: Stream, rows: Observations, options: Options
+) -> Fit | None:
+    """Constant columns from their statistics, and then the others: no joint climb reaches ``sigma = 0``."""
+    parts = streams.parts_of(model, rows)
+    summed = {key: part for key, part in constant.items() if has_statistics(part)}
+    if len(summed) in (0, len(parts)):
+        return None
+    blocks = Independent(summed), Independent({key: parts[key] for key in parts if key not in summed})
+    fits = [
+        fit_stream(block, stream, options._replace(start=streams.start_within(options.start, block)))
+        for block in blocks
+    ]
+    weight = streams.total_weight(model, stream) if rows.omit_missing else fits[0].n
+    return BlocksFit(parts, fits, weight, options)
 
 
 def fittable(model: Any) -> RowModel:

@@ -1,8 +1,8 @@
 """Fits of independent columns, which are separate fits side by side."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +16,95 @@ from ..results.uncertainty import Element, Uncertainty
 from .options import Options
 
 
-class ColumnsFit(Fit):
+class JoinedFit(Fit):
+    """Fits of disjoint columns as one."""
+
+    #: Each fit, after what its parameters' names start with.
+    _parts: list[tuple[str, Fit]]
+    _weight: float
+
+    @property
+    def _outcome(self) -> Outcome:
+        statuses, logliks, logpriors, _ = zip(*(part._outcome for _, part in self._parts))
+        return Outcome(
+            max(statuses, key=["converged", "boundary", "stopped"].index),
+            sum(logliks),
+            sum(logpriors),
+            self._weight,
+        )
+
+    @property
+    def _estimates(self) -> dict[str, Any]:
+        return {
+            prefix + name: value for prefix, part in self._parts for name, value in part._estimates.items()
+        }
+
+    @property
+    def _freedom(self) -> int:
+        return sum(part._freedom for _, part in self._parts)
+
+    @property
+    def trace(self) -> Array:
+        traces = [part.trace for _, part in self._parts]
+        return np.asarray(
+            sum(np.pad(trace, (0, max(map(len, traces)) - len(trace)), "edge") for trace in traces)
+        )
+
+    @functools.cached_property
+    def _uncertainty(self) -> Uncertainty:
+        parts = [(prefix, part._uncertainty) for prefix, part in self._parts]
+        elements = [
+            Element(prefix + label, tuple((prefix + name, index) for name, index in targets), ends)
+            for prefix, part in parts
+            for label, targets, ends in part.elements
+        ]
+        correlation, start = np.zeros((len(elements), len(elements))), 0
+        for _, part in parts:
+            block = slice(start, start := start + len(part.elements))
+            correlation[block, block] = part.correlation
+        stderr = np.concatenate([part.stderr for _, part in parts])
+        ranks = {name: rank for rank, name in enumerate(self._estimates)}
+        order = sorted(range(len(elements)), key=lambda place: ranks[elements[place].targets[0][0]])
+        return Uncertainty([elements[i] for i in order], stderr[order], correlation[np.ix_(order, order)])
+
+    def _evaluate(self, values: Values) -> tuple[float, float]:
+        logliks, logpriors = zip(
+            *(
+                part._evaluate({name: values[prefix + name] for name in part._estimates})
+                for prefix, part in self._parts
+            )
+        )
+        return sum(logliks), sum(logpriors)
+
+    def _has_cheap_errors(self) -> bool:
+        return all(part._has_cheap_errors() for _, part in self._parts)
+
+    def _refits(self, count: int, seed: int) -> dict[str, Array]:
+        """Every part draws the same resamples."""
+        return {
+            prefix + name: refit
+            for prefix, part in self._parts
+            for name, refit in part._refits(count, seed).items()
+        }
+
+    def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
+        part, own = self._owner(name)
+        return part._profile(own, drop)
+
+    def _end_factor(self, name: str) -> float:
+        part, own = self._owner(name)
+        return part._end_factor(own)
+
+    def _owner(self, name: str) -> tuple[Fit, str]:
+        """The part that estimates a parameter, and its name there."""
+        return next(
+            (part, own) for prefix, part in self._parts for own in part._estimates if prefix + own == name
+        )
+
+
+class ColumnsFit(JoinedFit):
+    """One fit for each column, or each tuple of them."""
+
     def __init__(
         self,
         model: Independent,
@@ -34,7 +122,7 @@ class ColumnsFit(Fit):
                 for factor in options.start._adapted(table, table.keys, rows)._factors(table.keys)
             }
         )
-        self._parts: dict[str, Fit] = {}
+        self._parts = []
         is_present = np.zeros(table.count(model._own_keys() or ()), bool)
         for part, keys, prefix in model._factors(table.keys):
             if starts and prefix not in starts:
@@ -44,92 +132,32 @@ class ColumnsFit(Fit):
             x = {key: table.raw(key) for key in keys} if part._event_ndim else table.raw(keys[0])
             name = table.name if part._event_ndim else table.label(keys[0])
             try:
-                self._parts[prefix] = fit_part(
-                    part, rows.part(x, name), options._replace(start=starts.get(prefix))
-                )
+                fitted = fit_part(part, rows.part(x, name), options._replace(start=starts.get(prefix)))
             except NoEstimateError as error:
                 raise NoEstimateError(f"in {table.name}'s column {prefix[:-1]}, {error}") from None
+            self._parts.append((prefix, fitted))
             for key in keys if rows.omit_missing else ():
                 is_present |= table.is_present(key)
         weights = np.ones(len(is_present)) if rows.weights is None else rows.weights
         self._weight = float(np.sum(weights[is_present] if rows.omit_missing else weights, dtype=float))
 
-    @property
-    def _outcome(self) -> Outcome:
-        statuses, logliks, logpriors, _ = zip(*(part._outcome for part in self._parts.values()))
-        return Outcome(
-            max(statuses, key=["converged", "boundary", "stopped"].index),
-            sum(logliks),
-            sum(logpriors),
-            self._weight,
-        )
+
+class BlocksFit(JoinedFit):
+    """Fits of chunks, each by an ``Independent`` of some of the ``columns``."""
+
+    def __init__(
+        self, columns: Iterable[Hashable], blocks: list[Fit], weight: float, options: Options
+    ) -> None:
+        models = {
+            column: part
+            for block in blocks
+            for column, part in cast("Independent", block.model)._by_column().items()
+        }
+        self.model = Independent({column: models[column] for column in columns})
+        self._parts, self._weight = [("", block) for block in blocks], weight
+        self._rows, self._options = blocks[-1]._rows, options
 
     @property
     def _estimates(self) -> dict[str, Any]:
-        return {
-            prefix + name: value
-            for prefix, part in self._parts.items()
-            for name, value in part._estimates.items()
-        }
-
-    @property
-    def _freedom(self) -> int:
-        return sum(part._freedom for part in self._parts.values())
-
-    @property
-    def trace(self) -> Array:
-        traces = [part.trace for part in self._parts.values()]
-        return np.asarray(
-            sum(np.pad(trace, (0, max(map(len, traces)) - len(trace)), "edge") for trace in traces)
-        )
-
-    @functools.cached_property
-    def _uncertainty(self) -> Uncertainty:
-        parts = {prefix: part._uncertainty for prefix, part in self._parts.items()}
-        elements = [
-            Element(prefix + label, tuple((prefix + name, index) for name, index in targets), ends)
-            for prefix, part in parts.items()
-            for label, targets, ends in part.elements
-        ]
-        correlation, start = np.zeros((len(elements), len(elements))), 0
-        for part in parts.values():
-            block = slice(start, start := start + len(part.elements))
-            correlation[block, block] = part.correlation
-        return Uncertainty(elements, np.concatenate([part.stderr for part in parts.values()]), correlation)
-
-    def _evaluate(self, values: Values) -> tuple[float, float]:
-        logliks, logpriors = zip(
-            *(
-                part._evaluate({name: values[prefix + name] for name in part._estimates})
-                for prefix, part in self._parts.items()
-            )
-        )
-        return sum(logliks), sum(logpriors)
-
-    def _has_cheap_errors(self) -> bool:
-        return all(part._has_cheap_errors() for part in self._parts.values())
-
-    def _refits(self, count: int, seed: int) -> dict[str, Array]:
-        """Every part draws the same resamples."""
-        return {
-            prefix + name: refit
-            for prefix, part in self._parts.items()
-            for name, refit in part._refits(count, seed).items()
-        }
-
-    def _profile(self, name: str, drop: float) -> tuple[float, float] | None:
-        part, own = self._owner(name)
-        return part._profile(own, drop)
-
-    def _end_factor(self, name: str) -> float:
-        part, own = self._owner(name)
-        return part._end_factor(own)
-
-    def _owner(self, name: str) -> tuple[Fit, str]:
-        """The part that estimates a parameter, and its name there."""
-        return next(
-            (part, own)
-            for prefix, part in self._parts.items()
-            for own in part._estimates
-            if prefix + own == name
-        )
+        values = super()._estimates
+        return {name: values[name] for name in self.model._slots if name in values}

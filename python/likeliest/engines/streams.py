@@ -3,12 +3,13 @@ solver."""
 
 import functools
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..distributions.custom import Callbacks
+from ..distributions.independent import Independent
 from ..distributions.linear import Linear, has_linear
 from ..distributions.model import Model, is_free
 from ..distributions.real import Laplace
@@ -23,7 +24,7 @@ from .jobs import ClassesJob as ClassesJob
 from .jobs import Job
 from .linear import BoundLinear
 from .reservoir import Reservoir
-from .sampling import Form, Sampled, sample
+from .sampling import Chunk, Form, Sampled, sample
 
 
 def _linears(model: Model) -> dict[str, Linear]:
@@ -126,6 +127,45 @@ def survey(stream: Stream, model: Model) -> Survey:
         form.keys if form.has_names else None,
         None if None in digests else digests,
     )
+
+
+def parts_of(model: Independent, rows: Observations) -> Mapping[Hashable, Model]:
+    return (
+        dict.fromkeys(Chunk(model, rows).keys, model.parts) if isinstance(model.parts, Model) else model.parts
+    )
+
+
+def constant_parts(model: Independent, rows: Observations) -> dict[Hashable, Model]:
+    """The families whose column has one exact value in the sample ``rows``, which may put them on an edge."""
+    chunk = Chunk(model, rows)
+
+    def is_constant(key: Hashable) -> bool:
+        x, *upper = chunk.x.numbers(key)
+        return not upper and np.fmin.reduce(x) == np.fmax.reduce(x)
+
+    return {
+        key: part
+        for key, part in parts_of(model, rows).items()
+        if key in chunk.keys and isinstance(part, Scalar) and is_constant(key)
+    }
+
+
+def start_within(start: Model | None, block: Independent) -> Model | None:
+    """The part of a start that is for a block's columns."""
+    if not isinstance(start, Independent) or isinstance(start.parts, Model):
+        return start
+    own = {key: part for key, part in start.parts.items() if key in block._by_column()}
+    return Independent(own) if own else start
+
+
+def _weight(model: Model, _: int, rows: Observations) -> float:
+    chunk = Chunk(model, rows)
+    return float(chunk.count if chunk.weights is None else chunk.weights.sum(dtype=float))
+
+
+def total_weight(model: Model, stream: Stream) -> float:
+    """One pass: the weight of the rows with a cell that is not missing."""
+    return sum(stream.map(functools.partial(_weight, model)))
 
 
 def attached(
