@@ -376,6 +376,19 @@ def test_cells_near_the_largest_float(axis):
     assert np.divide(g.interval("loc"), unit) == pytest.approx(wanted, rel=1e-9)
 
 
+@pytest.mark.parametrize("model", [lk.Exponential(scale=...), lk.Uniform(low=0)], ids=repr)
+def test_a_moment_that_a_flat_prior_leaves_infinite_is_refused(model):
+    # Both posteriors fall as the parameter to the power −n: improper for one row, with no mean for two.
+    with pytest.raises(lk.NoEstimateError, match="improper"):
+        _ = lk.grid(model, [3]).posterior
+    g = lk.grid(model, [3, 1])
+    with pytest.raises(lk.NoEstimateError, match="no mean"):
+        _ = g.mean
+    exact = stats.pareto(1, scale=3) if isinstance(model, lk.Uniform) else stats.invgamma(1, scale=4)
+    assert g.interval(next(iter(g.axes)), 0.5) == pytest.approx(exact.interval(0.5), rel=0.01)
+    assert "97.5%" in g.summary()
+
+
 def test_automatic_axes_hold_both_modes():
     x, model = [-10.2, -10, 10, 10.1], lk.Cauchy(scale=1)
     values = np.linspace(-30, 30, 6001)

@@ -53,7 +53,7 @@ def grid(
         raise DataError(
             f"axes is {show(axes)}, but it must map each unknown parameter's name to its candidates"
         )
-    opened: set[str] = set()
+    is_automatic, opened = not axes, set[str]()
     if not axes:
         axes, opened = _around_fit(
             fittable(model) if not isinstance(model, Scalar) else model,
@@ -68,7 +68,9 @@ def grid(
         if stream is None
         else _of_stream(model, axes, stream)
     )
-    return Grid([axis._replace(is_open=axis.name in opened) for axis in laid], loglik)
+    return Grid(
+        [axis._replace(is_automatic=is_automatic, is_open=axis.name in opened) for axis in laid], loglik
+    )
 
 
 def _of_stream(model: Model, axes: Mapping[str, Any], stream: Stream) -> tuple[list[Axis], Array]:
@@ -266,4 +268,7 @@ def _span(
             / 4
             * np.isclose(values[end], ends[end], rtol=1e-12, atol=1e-12 * core)
         )
+        # Past an end of the support the rows are impossible. A close neighbour keeps the cell short.
+        if name in result._support_ends() and (low, high)[end] == result.params[name]:
+            values[inner] += 0.99 * (values[end] - values[inner])
     return np.asarray(values)

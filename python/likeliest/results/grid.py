@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LARGEST = float(np.finfo(float).max)
+#: The share of a moment that an automatic axis may still be gaining at its end, for each factor of e.
+_MOST_AT_END = 0.05
 
 
 def _gaps(points: Array) -> tuple[Array, Array]:
@@ -35,6 +37,8 @@ class Axis(NamedTuple):
     values: Array
     slot: Slot
     ends: tuple[float, float]
+    #: Whether the axis was laid around the fit, so that its ends are no bounds.
+    is_automatic: bool = False
     #: Whether the likelihood levels off at the last candidate, whose cell then reaches to infinity.
     is_open: bool = False
 
@@ -61,6 +65,11 @@ class Axis(NamedTuple):
             candidates = np.where(np.isclose(candidates, nearest, rtol=2e-7, atol=0), nearest, candidates)
         return np.asarray(prior.logpdf(candidates) - log_mass_within(prior, *self.ends, self.name))
 
+    def bounds(self) -> tuple[float, float]:
+        """The parameter's range, within its prior's."""
+        first, last = self.slot._prior_ends() if isinstance(self.slot, Univariate) else self.ends
+        return max(self.ends[0], first), min(self.ends[1], last)
+
     def edges(self) -> tuple[Array, Array]:
         """The candidates' order, and the edges of their cells: halfway to each neighbour, and within the
         range."""
@@ -71,10 +80,7 @@ class Axis(NamedTuple):
             "a cell needs a finite width to have a posterior mass",
         )
         order = np.argsort(self.values)
-        points, (low, high) = self.values[order], self.ends
-        if isinstance(self.slot, Univariate):
-            first, last = self.slot._prior_ends()
-            low, high = max(low, first), min(high, last)
+        points, (low, high) = self.values[order], self.bounds()
         gaps, multiples = _gaps(points)
         halves = gaps * (multiples / 2)
         with np.errstate(over="ignore"):
@@ -200,7 +206,31 @@ class Grid(Reported):
     def posterior(self) -> Array:
         """Each cell's share of the posterior mass. Cell widths count, and an axis with no prior has a flat
         one."""
-        return np.asarray(softmax(self._log_mass()))
+        posterior = np.asarray(softmax(self._log_mass()))
+        self._check_tails(posterior, 0)
+        return posterior
+
+    def _check_tails(self, posterior: Array, power: int) -> None:
+        """Refuse the mass (``power`` 0) or the mean (1) if it depends on where an automatic axis ends."""
+        for position, axis in enumerate(self._axes):
+            if not (axis.is_automatic and axis.has_widths):
+                continue
+            others = tuple(i for i in range(len(self._axes)) if i != position)
+            mass, heights = posterior.sum(axis=others), self.logpost.max(axis=others)
+            edges = axis.edges()[1]
+            distances = np.abs(axis.values / 2 - axis.quantiles(mass, np.array([0.5])) / 2)
+            moments, widths = mass * distances**power, np.diff(edges / 2)
+            for end, bound in zip((0, -1), axis.bounds()):
+                # Where the density is still high, the axis ends at a wall.
+                is_tail = (
+                    edges[end] != bound and heights[end] < heights.max() - 8 and not (end and axis.is_open)
+                )
+                if is_tail and moments[end] / moments.sum() * distances[end] > _MOST_AT_END * widths[end]:
+                    raise NoEstimateError(
+                        f"the posterior of {axis.name} has so heavy a tail that it "
+                        f"{'may have no mean' if power else 'may be improper'}; give {axis.name} a prior "
+                        "with a lighter one, or an axis of your own to bound it"
+                    )
 
     @property
     def log_evidence(self) -> float:
@@ -229,6 +259,7 @@ class Grid(Reported):
     @property
     def mean(self) -> dict[str, Any]:
         """The posterior mean of each parameter."""
+        self._check_tails(self.posterior, 1)
         return {axis.name: axis.mean(self.marginal(axis.name)) for axis in self._axes}
 
     def interval(self, name: str, level: float = 0.95) -> tuple[Any, Any]:

@@ -150,8 +150,11 @@ def grid_report(grid: Any) -> Report:
     try:
         columns["MLE"] = grid.mle
         columns["MAP"] = grid.map
-        columns["mean"] = grid.mean
         ends = {name: grid.interval(name) for name in grid.axes}
+        try:
+            columns["mean"] = grid.mean
+        except Error as error:
+            notes.append(f"no mean: {error}")
         for side, title in enumerate(("2.5%", "97.5%")):
             columns[title] = {name: pair[side] for name, pair in ends.items()}
     except Error as error:
