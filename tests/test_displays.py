@@ -98,7 +98,6 @@ def test_a_fit_without_its_rows_shows_but_is_not_judged(name):
         fit.plot,
         lambda: fit.plot("qq"),
         lambda: fit.plot("posterior"),
-        lambda: lk.likelihood_ratio_test(lk.fit(lk.Normal(0, 1), X), fit),
     ):
         with pytest.raises(lk.DataError, match=r"rows in memory|a saved fit does not hold"):
             ask()

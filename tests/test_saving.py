@@ -135,7 +135,7 @@ def test_the_data_are_left_out_and_methods_that_need_them_say_so(again):
         lambda: loaded.posterior,
         lambda: loaded.plot("posterior", of="df"),
         lambda: again(groups)[True].interval("mu"),
-        lambda: lk.likelihood_ratio_test(null, loaded),
+        lambda: lk.likelihood_ratio_test(null, loaded, method="bootstrap"),
         loaded.gof,
         loaded.plot,
     ]:

@@ -53,12 +53,13 @@ _STRUCTURES = ("spherical", "diag", "full")
 def _pins(model: Any) -> dict[str, Any]:
     """The known values, under one name for each set of alternatives."""
     pins = {name: slot for name, slot in model._slots.items() if not is_free(slot)}
-    if isinstance(model, Normal) and "var" in pins:
+    numbers = {name for name, pin in pins.items() if not isinstance(pin, str)}
+    if isinstance(model, Normal) and "var" in numbers:
         pins["sigma"] = np.sqrt(pins.pop("var"))
     if isinstance(model, Gamma):
-        if "rate" in pins:
+        if "rate" in numbers:
             pins["scale"] = 1 / pins.pop("rate")
-        if "mean" in pins and "shape" in pins:
+        if {"mean", "shape"} <= numbers:
             pins["scale"] = pins.pop("mean") / pins["shape"]
     if type(model).__name__ in ("Poisson", "NegativeBinomial"):
         pins.setdefault("exposure", 1.0)
@@ -66,7 +67,15 @@ def _pins(model: Any) -> dict[str, Any]:
 
 
 def _is_same(first: Any, second: Any) -> bool:
+    if any(value is None or isinstance(value, str) for value in (first, second)):
+        return type(first) is type(second) and first == second
+    if np.ndim(first) and np.ndim(second) and np.shape(first) != np.shape(second):
+        return False
     return bool(np.allclose(first, second, rtol=1e-12, atol=0))
+
+
+def _varies(value: Any) -> bool:
+    return isinstance(value, str) or bool(np.size(value) > 1 and np.ptp(value))
 
 
 def _as_case(null: Any, full: Any) -> dict[str, Any] | None:
@@ -79,7 +88,11 @@ def _as_case(null: Any, full: Any) -> dict[str, Any] | None:
         pins = {"a": 1.0, "b": 1.0}
     elif type(null) is not type(full) or (isinstance(null, Callbacks) and null._kind() != full._kind()):
         return None
-    if isinstance(full, Gamma) and full._variant == "mean" and {"shape", "scale"} <= pins.keys():
+    if (
+        isinstance(full, Gamma)
+        and full._variant == "mean"
+        and all(isinstance(pins.get(name), int | float | np.ndarray) for name in ("shape", "scale"))
+    ):
         pins["mean"] = pins["shape"] * pins["scale"]
     return pins
 
@@ -97,7 +110,7 @@ def _of_families(null: Any, full: Any) -> Nesting:
     ):
         return Nesting.NOT
     added = {name: value for name, value in pins.items() if name not in needed}
-    if isinstance(full, Scalar) and any(np.size(value) > 1 and np.ptp(value) for value in added.values()):
+    if isinstance(full, Scalar) and any(map(_varies, added.values())):
         return Nesting.NOT
     if isinstance(full, Categorical) and set(null._labels) != set(full._labels):
         return Nesting.EDGE if set(null._labels) < set(full._labels) else Nesting.NOT
@@ -220,6 +233,42 @@ def _reaches(null: Any, fit: LinearFit, counts: Array) -> bool:
         if not is_reached:
             return False
     return True
+
+
+def _is_within(null: Linear, full: Linear) -> bool:
+    """Whether ``full`` has every column of ``null``, coded alike, and knows no more than it."""
+    columns = null.columns or ()
+    return (
+        set(columns) <= set(full.columns or ())
+        and all(set(null.levels.get(key, ())) == set(full.levels.get(key, ())) for key in columns)
+        # Without an intercept, the baseline of a column of labels matters.
+        and (
+            is_free(full._slots["intercept"])
+            or all(null.levels[key] == full.levels[key] for key in null.levels)
+        )
+        and _is_same(null.offset, full.offset)
+        and all(
+            is_free(slot) or (not is_free(null._slots[name]) and _is_same(null._slots[name], slot))
+            for name, slot in full._slots.items()
+        )
+        and (is_free(full._slots["coef"]) or (null.columns, null.levels) == (full.columns, full.levels))
+    )
+
+
+def nesting_of_models(null: Model, full: Model) -> Nesting:
+    """Without rows, regressions are judged by the names or positions of their columns."""
+    few, many = (
+        {name: slot for name, slot in model._slots.items() if type(slot) is Linear} for model in (null, full)
+    )
+    # A parameter that is the same in every row is an intercept alone, unless it goes by another name.
+    level = {name: Linear([]) for name in many if name in null._slots or not few}
+    inner = {**level, **few}
+    if inner.keys() != many.keys() or not all(_is_within(inner[name], many[name]) for name in many):
+        return Nesting.NOT
+    return nesting(
+        null._with(dict.fromkeys(few, EMPTY)) if few else null,
+        full._with(dict.fromkeys(many, EMPTY)) if many else full,
+    )
 
 
 def nesting_of_fits(null_fit: Fit, fit: Fit) -> Nesting:

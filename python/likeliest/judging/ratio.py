@@ -9,12 +9,12 @@ import numpy as np
 from ..distributions.numerics import special
 from ..errors import DataError
 from ..inputs.arrays import Array, one_of, show
-from ..inputs.table import Table
+from ..inputs.table import Keys, Table
 from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
 from .measures import measures, mismatch
-from .nesting import Nesting, nesting_of_fits
-from .sample import inputs_of, masses_of, table_of
+from .nesting import Nesting, nesting_of_fits, nesting_of_models
+from .sample import inputs_of, masses_of, own_keys, table_of
 from .simulation import (
     Simulation,
     generator,
@@ -85,6 +85,26 @@ def _check_same_data(null_fit: Fit, fit: Fit) -> None:
         )
 
 
+def _columns(fit: Fit) -> Keys:
+    """By name if they have names, and otherwise by position."""
+    if not fit.model._event_ndim:
+        return (0,)
+    return own_keys(fit.model) or fit.dist._column_names or tuple(range(fit.dist._width()))
+
+
+def _check_alike(null_fit: Fit, fit: Fit) -> None:
+    """What can be checked without the rows."""
+    if reason := mismatch(
+        ("null_fit", "fit"), *(measures(own.model, _columns(own)) for own in (null_fit, fit))
+    ):
+        raise DataError(reason)
+    if not math.isclose(null_fit.n, fit.n, rel_tol=1e-11):
+        raise DataError(
+            f"null_fit (n = {null_fit.n:.12g}) and fit (n = {fit.n:.12g}) are of different data, but they "
+            "must have the same rows and weights"
+        )
+
+
 def _check_fit(fit: Any, name: str) -> None:
     if not isinstance(fit, Fit):
         raise DataError(f"{name} is {show(fit)}, but it must be what lk.fit returns")
@@ -95,9 +115,8 @@ def _check_fit(fit: Any, name: str) -> None:
         )
 
 
-def _why_not_chi2(null_fit: Fit, fit: Fit, assume_nested: bool) -> str | None:
+def _why_not_chi2(null_fit: Fit, fit: Fit, found: Nesting, assume_nested: bool) -> str | None:
     """Why the chi-squared rule does not hold, if it does not. Models that are not nested are refused."""
-    found = nesting_of_fits(null_fit, fit)
     names = shortened(null_fit.model, 80), shortened(fit.model, 80)
     if fit._freedom <= null_fit._freedom:
         raise DataError(
@@ -119,7 +138,9 @@ def _why_not_chi2(null_fit: Fit, fit: Fit, assume_nested: bool) -> str | None:
 
 
 def _has_prior(fit: Fit) -> bool:
-    return inputs_of(fit)[1].regularize or fit.model != fit.model.without_priors()
+    # Weak priors are not in the model, and a saved fit shows them only in its objective.
+    is_weak = fit._outcome.logprior != 0 or (fit._has_rows() and inputs_of(fit)[1].regularize)
+    return is_weak or fit.model != fit.model.without_priors()
 
 
 def _simulated(null_fit: Fit, fit: Fit, count: int, rng: "np.random.Generator") -> tuple[Array, int]:
@@ -148,7 +169,8 @@ def likelihood_ratio_test(
     Args:
         method: ``"chi2"`` for Wilks's large-sample rule, or ``"bootstrap"`` to fit both models to
             ``n_resamples`` samples from ``null_fit``, drawn with ``rng``. ``"auto"`` takes the bootstrap
-            where the rule fails: for a number of components, a null on an edge, or a prior.
+            where the rule fails: for a number of components, a null on an edge, or a prior. It needs the
+            rows in memory.
         assume_nested: Accept models that are not known to be nested, such as two of your own families.
 
     >>> counts = [0, 0, 1, 0, 7, 2, 0, 12, 1, 0, 5, 0]
@@ -161,8 +183,13 @@ def likelihood_ratio_test(
     count, random = resample_count(n_resamples), generator(rng)
     _check_fit(null_fit, "null_fit")
     _check_fit(fit, "fit")
-    _check_same_data(null_fit, fit)
-    flaw = _why_not_chi2(null_fit, fit, assume_nested)
+    if has_rows := null_fit._has_rows() and fit._has_rows():
+        _check_same_data(null_fit, fit)
+        found = nesting_of_fits(null_fit, fit)
+    else:
+        _check_alike(null_fit, fit)
+        found = nesting_of_models(null_fit.model, fit.model)
+    flaw = _why_not_chi2(null_fit, fit, found, assume_nested)
     gain, df = fit.loglik - null_fit.loglik, fit._freedom - null_fit._freedom
     if gain < -1e-6 - 1e-10 * abs(fit.loglik) and not (_has_prior(null_fit) or _has_prior(fit)):
         raise DataError(
@@ -172,9 +199,16 @@ def likelihood_ratio_test(
     statistic = max(2 * gain, 0.0)
     heading = f"Likelihood ratio of {shortened(null_fit.model, 80)} against {shortened(fit.model, 80)}"
     if method == "chi2" or (method == "auto" and not flaw):
-        note = "p-value by the chi-squared rule" + (f", which does not hold: {flaw}" if flaw else "")
+        notes = ["p-value by the chi-squared rule" + (f", which does not hold: {flaw}" if flaw else "")]
+        notes += [] if has_rows else ["the rows are not in memory, and are taken to be the same in both fits"]
         return LikelihoodRatioTest(
-            statistic, df, float(special().chdtrc(df, statistic)), "chi2", 0, heading, [note]
+            statistic, df, float(special().chdtrc(df, statistic)), "chi2", 0, heading, notes
+        )
+    if not has_rows:
+        raise DataError(
+            (f"the chi-squared rule does not hold, as {flaw}, and " if flaw else "")
+            + "a bootstrap needs the data, which a saved fit or one of chunks or of a Summary does not "
+            "hold; fit both models in memory, or pass method='chi2'"
         )
     simulated, broken = _simulated(null_fit, fit, count, random)
     notes = [f"p-value {resampling_note(len(simulated), count)}"]

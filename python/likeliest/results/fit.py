@@ -58,6 +58,10 @@ class Fit(Saveable, Intervals):
         """Whether standard errors are worth computing just to save them."""
         return True
 
+    def _has_rows(self) -> bool:
+        """Whether the rows are in memory: not for chunks, a ``Summary`` or a saved fit."""
+        return self._rows.chunks is None
+
     def _slots(self) -> dict[str, Any]:
         return self.model._flat_slots()
 

@@ -69,6 +69,9 @@ class SavedFit(Fit):
     def posterior(self) -> Any:
         return self._check_unchanged() if self._posterior is None else self._posterior
 
+    def _has_rows(self) -> bool:
+        return False
+
     def _library(self) -> None:
         return None
 
