@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from . import provider
 from ._likeliest import VERSION as __version__
 from .distributions.categorical import Categorical
 from .distributions.compositions import Dirichlet, Multinomial
@@ -41,27 +42,30 @@ from .grids import grid
 from .inputs.censored import Censored
 from .inputs.chunks import Chunks
 from .logspace import log_softmax, logsumexp, softmax
+from .results import services
 from .results.fit import Fit
 from .results.grid import Grid
 from .runtime import get_num_threads, set_num_threads, show_config
+
+services.provider = provider
 
 if TYPE_CHECKING:
     from .classifying import fit_classifier
     from .groups import fit_groups
     from .judging.comparison import Comparison, compare
     from .judging.divergence import kl_divergence
-    from .judging.goodness import GoodnessOfFit
     from .judging.ratio import LikelihoodRatioTest, likelihood_ratio_test
     from .loading import from_json
     from .penalties import l1_strength, weight_decay
     from .results.classifier import Classifier
+    from .results.goodness import GoodnessOfFit
     from .results.groups import GroupFits
 else:
     #: The rarer parts load on first use, which keeps the import quick.
     _HOMES = {
         "Classifier": "results.classifier",
         "Comparison": "judging.comparison",
-        "GoodnessOfFit": "judging.goodness",
+        "GoodnessOfFit": "results.goodness",
         "GroupFits": "results.groups",
         "LikelihoodRatioTest": "judging.ratio",
         "compare": "judging.comparison",

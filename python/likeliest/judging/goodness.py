@@ -1,6 +1,5 @@
 """Tests of whether data could have come from their fitted distribution."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -11,7 +10,8 @@ from ..engines.linear import LinearFit
 from ..errors import DataError
 from ..inputs.arrays import Array
 from ..results.fit import Fit
-from ..results.text import Report, Reported, shortened
+from ..results.goodness import GoodnessOfFit
+from ..results.text import shortened
 from .sample import Sample, components, inputs_of, is_binary, varies_by_row
 from .simulation import (
     Simulation,
@@ -24,43 +24,6 @@ from .simulation import (
     resampling_note,
 )
 from .tails import has_steps, tails
-
-_TITLES = {"ad": "Anderson-Darling", "ks": "Kolmogorov-Smirnov", "chi2": "Pearson's chi-squared"}
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class GoodnessOfFit(Reported):
-    """What ``fit.gof()`` returns. A small p-value says that the family does not suit the data.
-
-    >>> result = lk.fit(lk.Normal(), np.arange(30.0) ** 4).gof()
-    >>> list(result.pvalues), result.pvalue
-    (['ad', 'ks'], 0.001)
-    """
-
-    #: By test: ``"ad"`` and ``"ks"``, or for labels ``"chi2"``.
-    statistics: dict[str, float]
-    pvalues: dict[str, float]
-    #: The simulated samples that had an estimate.
-    n_resamples: int
-    _heading: str
-    _notes: list[str]
-
-    @property
-    def statistic(self) -> float:
-        """That of the first test: Anderson-Darling, or for labels Pearson's."""
-        return next(iter(self.statistics.values()))
-
-    @property
-    def pvalue(self) -> float:
-        """That of the first test."""
-        return next(iter(self.pvalues.values()))
-
-    def _report(self) -> Report:
-        rows = [
-            (_TITLES[name], f"{value:.4g}", f"{self.pvalues[name]:.3g}")
-            for name, value in self.statistics.items()
-        ]
-        return Report([self._heading], ("", "statistic", "p-value"), rows, self._notes)
 
 
 def _shares_of_ties(x: Array) -> Array:

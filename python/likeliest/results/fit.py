@@ -12,7 +12,7 @@ from ..errors import DataError, Error
 from ..inputs import frames
 from ..inputs.arrays import Array
 from ..storage import Saveable
-from . import conjugate
+from . import conjugate, services
 from .inference import Intervals, wald_multiple
 from .inference import check_level as check_level
 from .text import fit_report, summarise
@@ -21,7 +21,7 @@ from .uncertainty import Uncertainty
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..judging.goodness import GoodnessOfFit
+    from .goodness import GoodnessOfFit
 
 
 class Outcome(NamedTuple):
@@ -247,9 +247,7 @@ class Fit(Saveable, Intervals):
         >>> lk.fit(lk.Exponential(), np.linspace(10, 12, 20)).gof().pvalue
         0.001
         """
-        from ..judging.goodness import goodness_of_fit
-
-        return goodness_of_fit(self, n_resamples, rng)
+        return services.provider.goodness_of_fit(self, n_resamples, rng)
 
     def plot(self, kind: str = "density", ax: "Axes | None" = None, *, of: Any = None) -> "Axes":
         """Draw the fit over its data (``"density"``), its quantiles against theirs (``"qq"``), or a
@@ -258,9 +256,7 @@ class Fit(Saveable, Intervals):
         >>> lk.fit(lk.Normal(), [1, 2, 4, 8]).plot("qq").get_xlabel()
         'fitted quantile'
         """
-        from ..plots.fits import plot_fit
-
-        return plot_fit(self, kind, ax, of)
+        return services.provider.plot_fit(self, kind, ax, of)
 
     def _repr_html_(self) -> str:
         return fit_report(self, is_quick=True).html()

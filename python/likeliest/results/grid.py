@@ -12,6 +12,7 @@ from ..distributions.univariate import Univariate
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, require
 from ..logspace import logsumexp, softmax
+from . import services
 from .inference import check_level
 from .text import Report, Reported, grid_report
 
@@ -277,9 +278,7 @@ class Grid(Reported):
         >>> lk.grid(lk.Normal(), [2, 4, 4, 5, 10]).plot().get_ylabel()
         'sigma'
         """
-        from ..plots.grids import plot_grid
-
-        return plot_grid(self, ax, of)
+        return services.provider.plot_grid(self, ax, of)
 
     def _report(self) -> Report:
         return grid_report(self)

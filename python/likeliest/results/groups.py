@@ -14,6 +14,7 @@ from ..inputs import frames
 from ..inputs.arrays import Array, show
 from ..inputs.grouping import GroupKeys, objects
 from ..storage import Saveable
+from . import services
 from .fit import Fit, Outcome, check_level
 from .saved import SavedFit
 from .text import Report, Reported, groups_report
@@ -298,9 +299,7 @@ class GroupFits(Saveable, Reported):
         >>> lk.fit_groups(lk.Poisson(lk.Gamma(3, rate=1)), [0, 9], by=["a", "b"]).plot().get_ylabel()
         'posterior mean of rate'
         """
-        from ..plots.groups import plot_groups
-
-        return plot_groups(self, ax, of)
+        return services.provider.plot_groups(self, ax, of)
 
     def _report(self) -> Report:
         return groups_report(self)
