@@ -108,3 +108,17 @@ def test_a_large_classifier_stays_short():
     text = repr(lk.fit_classifier(lk.Independent(lk.Normal()), x, np.arange(200) % 20))
     assert text.count("\n") < 50
     assert text.endswith("12 more classes and more parameters")
+
+
+def test_a_fit_shows_its_estimates():
+    # The log-likelihood is 8 ln 4 − 8 − ln(3! 5!).
+    fit = lk.fit(lk.Poisson(), [3, 5])
+    assert repr(fit) == repr(lk.from_json(fit.to_json()))
+    assert repr(fit) == "<Fit of Poisson(): rate=4; converged, loglik -3.4889, n 2>"
+    assert "probs=[0.25, 0.75];" in repr(lk.fit(lk.Categorical(), list("abbb")))
+    assert repr(lk.fit(lk.Bernoulli(0.5), [1])).startswith("<Fit of Bernoulli(p=0.5): converged")
+    x = np.random.default_rng(0).normal(size=(200, 50))
+    assert "cov=<array of shape (50, 50)>" in repr(lk.fit(lk.MultivariateNormal(), x))
+    wide = repr(lk.fit(lk.Independent(lk.Normal()), x))
+    assert "and 91 more" in wide
+    assert len(wide) < 500

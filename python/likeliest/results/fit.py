@@ -15,7 +15,7 @@ from ..storage import Saveable
 from . import conjugate, services
 from .inference import Intervals, wald_multiple
 from .inference import check_level as check_level
-from .text import fit_report, summarise
+from .text import fit_line, fit_report, summarise
 from .uncertainty import Uncertainty
 
 if TYPE_CHECKING:
@@ -262,4 +262,4 @@ class Fit(Saveable, Intervals):
         return fit_report(self, is_quick=True).html()
 
     def __repr__(self) -> str:
-        return f"<Fit of {self.model!r}: {self.status}, loglik {self.loglik:.6g}, n {self.n:g}>"
+        return fit_line(self)

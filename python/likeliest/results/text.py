@@ -11,7 +11,7 @@ import numpy as np
 from ..distributions.model import Model
 from ..errors import DataError, Error
 
-_MOST_HTML_ROWS = 60
+_MOST_HTML_ROWS, _MOST_IN_LINE = 60, 9
 _MOST_GROUPS, _MOST_GROUP_COLUMNS = 10, 9
 #: Standard errors cost rows × parameters². A notebook's display leaves them out above this.
 _MOST_WORK = 1e9
@@ -138,6 +138,21 @@ def fit_report(fit: Any, is_quick: bool = False) -> Report:
     notes.append(", ".join(f"{name} {value:.2f}" for name, value in scores.items()))
     heading = [shortened(fit.model), f"{fit.status} on n = {fit.n:g}"]
     return Report(heading, header[: 2 if reason else 3], rows, notes)
+
+
+def fit_line(fit: Any) -> str:
+    """The first few estimates on one line. It never reads the data."""
+
+    def text(value: Any) -> str:
+        if np.size(value) > _MOST_IN_LINE:
+            return f"<array of shape {np.shape(value)}>"
+        return f"[{', '.join(map(text, value))}]" if np.ndim(value) else number(value)
+
+    values = fit._estimates
+    shown = [f"{name}={text(values[name])}" for name in itertools.islice(values, _MOST_IN_LINE)]
+    shown += [f"and {len(values) - len(shown):,} more"] * (len(values) > len(shown))
+    estimates = f"{', '.join(shown)}; " if shown else ""
+    return f"<Fit of {shortened(fit.model)}: {estimates}{fit.status}, loglik {fit.loglik:.6g}, n {fit.n:g}>"
 
 
 def summarise(fit: Any) -> str:
