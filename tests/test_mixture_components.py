@@ -396,3 +396,13 @@ def test_a_fitted_mixture_of_columns_reads_a_frame_in_any_order():
     gaps, means = np.isnan(AGES), [part.params["age.mu"] for part in dist.components]
     ages = dist.impute(PATIENTS[["age", "visits", "ward"]])["age"].to_numpy()
     assert_allclose(ages, np.where(gaps, dist.responsibilities(PATIENTS) @ means, AGES))
+
+
+@pytest.mark.parametrize(
+    "model", [lk.Independent(lk.Normal()), lk.Mixture(lk.Independent(lk.Normal()), k=2)], ids=repr
+)
+def test_repeated_fits_share_one_adapted_model_for_each_set_of_columns(model):
+    x = np.random.default_rng(0).normal(size=(60, 3)) + 9 * (np.arange(60) % 2)[:, None]
+    wide, narrow, again = (lk.fit(model, rows).model for rows in (x, x[:, :2], x + 1))
+    assert again is wide
+    assert (wide._width(), narrow._width()) == (3, 2)

@@ -1,6 +1,5 @@
 """Columns that are independent of each other, each with a model of its own."""
 
-import functools
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
@@ -31,15 +30,6 @@ def dotted(parts: Mapping[str, Model]) -> dict[str, Any]:
 
 def dotted_domains(parts: Mapping[str, Model]) -> dict[str, Domain]:
     return {prefix + name: own for prefix, part in parts.items() for name, own in part._domains().items()}
-
-
-def filled(part: Model, prefix: str, values: Values) -> Model:
-    own = {
-        name: values[prefix + name]
-        for name in getattr(part, "_knowns", part._slots.keys)()
-        if prefix + name in values
-    }
-    return part._with(own) if own else part
 
 
 def side_by_side(parts: list[Any], axis_lengths: list[int]) -> Array:
@@ -106,7 +96,7 @@ class Independent(RowModel):
         if isinstance(self.parts, Model):
             return Independent(self.parts._with(values))
         return Independent(
-            {column: filled(part, _prefix_of(column), values) for column, part in self.parts.items()}
+            {column: part._filled(_prefix_of(column), values) for column, part in self.parts.items()}
         )
 
     def _domains(self) -> dict[str, Domain]:
@@ -135,16 +125,10 @@ class Independent(RowModel):
             column: part._adapted(table, (column,) if is_single else _keys_of(column), rows)
             for column, part in given.items()
         }
-        if any(part is not given[column] for column, part in parts.items()):
-            return Independent(parts)
-        # A model that stays the same object keeps its compiled forms.
-        if is_single and keys not in self._compiled_expansions:
-            self._compiled_expansions[keys] = Independent(parts)
-        return self._compiled_expansions[keys] if is_single else self
-
-    @functools.cached_property
-    def _compiled_expansions(self) -> dict[Keys, "Independent"]:
-        return {}
+        is_unchanged = all(part is given[column] for column, part in parts.items())
+        if is_unchanged and not is_single:
+            return self
+        return self._rebuilt(keys, list(parts.values()), lambda: Independent(parts), is_unchanged)
 
     def _labelled_like(self, other: Model) -> Model:
         if not (isinstance(other, Independent) and isinstance(other.parts, Mapping)):

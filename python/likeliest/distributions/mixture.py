@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from .categorical import Categorical
 from .compositions import probability_slot
 from .form import Domain
 from .imputation import impute
-from .independent import dotted, dotted_domains, filled, side_by_side
+from .independent import dotted, dotted_domains, side_by_side
 from .layout import Layout
 from .linear import has_linear
 from .model import EMPTY, Model, Slot, Values
@@ -137,7 +137,7 @@ class Mixture(RowModel, Univariate):
         return (list(self.components),), options
 
     def _with(self, values: Values) -> "Mixture":
-        components = [filled(part, f"{j}.", values) for j, part in enumerate(self.components)]
+        components = [part._filled(f"{j}.", values) for j, part in enumerate(self.components)]
         return Mixture(components, weights=values.get("weights", self._slots["weights"]), tied=self.tied)
 
     def _domains(self) -> dict[str, Domain]:
@@ -150,13 +150,10 @@ class Mixture(RowModel, Univariate):
         }
         if all(adapted[id(part)] is part for part in self.components):
             return self
-        parts, last = [adapted[id(part)] for part in self.components], self.__dict__.get("_compiled_adapted")
-        # A model that stays the same object keeps its compiled forms.
-        if last is None or any(map(operator.is_not, parts, last.components)):
-            last = Mixture(parts, weights=self._slots["weights"], tied=self.tied)
-            if self._is_reusable():
-                self.__dict__["_compiled_adapted"] = last
-        return cast("Mixture", last)
+        parts = [adapted[id(part)] for part in self.components]
+        return self._rebuilt(
+            keys, parts, lambda: Mixture(parts, weights=self._slots["weights"], tied=self.tied)
+        )
 
     def _labelled_like(self, other: Model) -> "Mixture":
         if not (isinstance(other, Mixture) and len(other.components) == len(self.components)):
@@ -195,7 +192,7 @@ class Mixture(RowModel, Univariate):
         for (part, _), places in kinds.items():
             for place, j in zip(
                 places,
-                sorted(places, key=lambda j: filled(part, f"{j}.", values)._location())
+                sorted(places, key=lambda j: part._filled(f"{j}.", values)._location())
                 if len(places) > 1
                 else places,
             ):

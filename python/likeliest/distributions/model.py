@@ -176,6 +176,15 @@ class Model(Node):
         """The model with any labels that it lacks taken from a distribution of its form."""
         return self
 
+    def _knowns(self) -> dict[str, Slot]:
+        """Everything that ``_with`` can replace: the slots, and any truncation bounds."""
+        return self._slots
+
+    def _filled(self, prefix: str, values: Values) -> Self:
+        """The model with those of a larger one's values whose names start with ``prefix``."""
+        own = {name: values[prefix + name] for name in self._knowns() if prefix + name in values}
+        return self._with(own) if own else self
+
     def _domains(self) -> dict[str, Domain]:
         """The range of each scalar parameter, by its name among the slots."""
         return {}

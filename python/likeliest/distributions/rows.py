@@ -1,8 +1,9 @@
 """How a distribution over several columns reads the rows that it is asked about."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -68,6 +69,23 @@ class RowModel(Model):
         if own_keys and not all(type(key) is int for key in own_keys):
             table = table.select(table.keys, under=own_keys)
         return table, None if values.ndim == 2 else shape
+
+    @functools.cached_property
+    def _compiled_adaptations(self) -> dict[Keys, tuple[list[Model], Self]]:
+        return {}
+
+    def _rebuilt(
+        self, keys: Keys, parts: list[Model], build: Callable[[], Self], are_own: bool = False
+    ) -> Self:
+        """The model of its adapted ``parts``: the same object as last time if they are, so that it keeps its
+        compiled forms. Parts that are not the model's own may hold a call's rows, and then are not kept."""
+        last = self._compiled_adaptations.get(keys)
+        if last is not None and all(map(operator.is_, parts, last[0])):
+            return last[1]
+        model = build()
+        if are_own or self._is_reusable():
+            self._compiled_adaptations[keys] = parts, model
+        return model
 
     @functools.cached_property
     def _compiled_layouts(self) -> dict[Keys, Layout]:

@@ -28,10 +28,6 @@ class Scalar(Leaf, Univariate):
     #: Inclusive truncation bounds.
     _window: tuple[Slot, Slot] | None = None
 
-    def _knowns(self) -> dict[str, Slot]:
-        """The slots, and the truncation bounds."""
-        return self._slots
-
     def _domains(self) -> dict[str, Domain]:
         return self._form.domains
 

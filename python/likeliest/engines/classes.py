@@ -8,7 +8,7 @@ import numpy as np
 
 from ..distributions.categorical import Categorical
 from ..distributions.compositions import Dirichlet
-from ..distributions.independent import Independent, filled
+from ..distributions.independent import Independent
 from ..distributions.leaf import Leaf
 from ..distributions.linear import has_linear
 from ..distributions.mixture import Mixture
@@ -182,7 +182,7 @@ def _estimated(model: Model, factors: list[Factor], prefix: str, values: Values)
             found = {name: values.get(prefix + own + name, slot) for name, slot in part._slots.items()}
             parts.append(part._with_unchecked(found))
         else:
-            parts.append(with_open_total(filled(part, prefix + own, values)))
+            parts.append(with_open_total(part._filled(prefix + own, values)))
         for name, slot in parts[-1]._slots.items():
             slots[own + name] = slot
     if isinstance(model, Independent):
