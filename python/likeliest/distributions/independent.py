@@ -1,6 +1,5 @@
 """Columns that are independent of each other, each with a model of its own."""
 
-import functools
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from ..errors import DataError
 from ..inputs.arrays import Array, Floats, show
 from ..inputs.table import Keys, Observations, Table
+from .form import Domain
 from .leaf import Leaf
 from .linear import has_linear
 from .model import Factor, Model, Values
@@ -28,13 +28,8 @@ def dotted(parts: Mapping[str, Model]) -> dict[str, Any]:
     return {prefix + name: slot for prefix, part in parts.items() for name, slot in part._slots.items()}
 
 
-def filled(part: Model, prefix: str, values: Values) -> Model:
-    own = {
-        name: values[prefix + name]
-        for name in getattr(part, "_knowns", part._slots.keys)()
-        if prefix + name in values
-    }
-    return part._with(own) if own else part
+def dotted_domains(parts: Mapping[str, Model]) -> dict[str, Domain]:
+    return {prefix + name: own for prefix, part in parts.items() for name, own in part._domains().items()}
 
 
 def side_by_side(parts: list[Any], axis_lengths: list[int]) -> Array:
@@ -101,8 +96,13 @@ class Independent(RowModel):
         if isinstance(self.parts, Model):
             return Independent(self.parts._with(values))
         return Independent(
-            {column: filled(part, _prefix_of(column), values) for column, part in self.parts.items()}
+            {column: part._filled(_prefix_of(column), values) for column, part in self.parts.items()}
         )
+
+    def _domains(self) -> dict[str, Domain]:
+        if isinstance(self.parts, Model):
+            return self.parts._domains()
+        return dotted_domains({_prefix_of(column): part for column, part in self.parts.items()})
 
     def _own_keys(self) -> Keys | None:
         return (
@@ -125,16 +125,10 @@ class Independent(RowModel):
             column: part._adapted(table, (column,) if is_single else _keys_of(column), rows)
             for column, part in given.items()
         }
-        if any(part is not given[column] for column, part in parts.items()):
-            return Independent(parts)
-        # A model that stays the same object keeps its compiled forms.
-        if is_single and keys not in self._compiled_expansions:
-            self._compiled_expansions[keys] = Independent(parts)
-        return self._compiled_expansions[keys] if is_single else self
-
-    @functools.cached_property
-    def _compiled_expansions(self) -> dict[Keys, "Independent"]:
-        return {}
+        is_unchanged = all(part is given[column] for column, part in parts.items())
+        if is_unchanged and not is_single:
+            return self
+        return self._rebuilt(keys, list(parts.values()), lambda: Independent(parts), is_unchanged)
 
     def _labelled_like(self, other: Model) -> Model:
         if not (isinstance(other, Independent) and isinstance(other.parts, Mapping)):

@@ -10,6 +10,7 @@ from ..errors import DataError, check_size
 from ..inputs.arrays import Floats, as_numbers, whole_number
 from ..inputs.table import Keys, Observations, Table
 from ..storage import Saveable
+from .form import Domain
 
 
 class Empty(enum.Enum):
@@ -174,6 +175,19 @@ class Model(Node):
     def _labelled_like(self, other: "Model") -> "Model":
         """The model with any labels that it lacks taken from a distribution of its form."""
         return self
+
+    def _knowns(self) -> dict[str, Slot]:
+        """Everything that ``_with`` can replace: the slots, and any truncation bounds."""
+        return self._slots
+
+    def _filled(self, prefix: str, values: Values) -> Self:
+        """The model with those of a larger one's values whose names start with ``prefix``."""
+        own = {name: values[prefix + name] for name in self._knowns() if prefix + name in values}
+        return self._with(own) if own else self
+
+    def _domains(self) -> dict[str, Domain]:
+        """The range of each scalar parameter, by its name among the slots."""
+        return {}
 
     def _is_reusable(self) -> bool:
         """Whether the model is the same for any rows."""

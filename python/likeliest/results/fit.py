@@ -12,16 +12,16 @@ from ..errors import DataError, Error
 from ..inputs import frames
 from ..inputs.arrays import Array
 from ..storage import Saveable
-from . import conjugate
+from . import conjugate, services
 from .inference import Intervals, wald_multiple
 from .inference import check_level as check_level
-from .text import fit_report, summarise
+from .text import fit_line, fit_report, summarise
 from .uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ..judging.goodness import GoodnessOfFit
+    from .goodness import GoodnessOfFit
 
 
 class Outcome(NamedTuple):
@@ -46,9 +46,6 @@ class Fit(Saveable, Intervals):
     ({'rate': 4.0}, {'rate': 1.0}, 'converged')
     """
 
-    #: The model that was fitted, with its columns and labels filled in.
-    model: Model
-
     @property
     def _outcome(self) -> Outcome:
         raise NotImplementedError
@@ -60,6 +57,10 @@ class Fit(Saveable, Intervals):
     def _has_cheap_errors(self) -> bool:
         """Whether standard errors are worth computing just to save them."""
         return True
+
+    def _has_rows(self) -> bool:
+        """Whether the rows are in memory: not for chunks, a ``Summary`` or a saved fit."""
+        return self._rows.chunks is None
 
     def _slots(self) -> dict[str, Any]:
         return self.model._flat_slots()
@@ -246,9 +247,7 @@ class Fit(Saveable, Intervals):
         >>> lk.fit(lk.Exponential(), np.linspace(10, 12, 20)).gof().pvalue
         0.001
         """
-        from ..judging.goodness import goodness_of_fit
-
-        return goodness_of_fit(self, n_resamples, rng)
+        return services.provider.goodness_of_fit(self, n_resamples, rng)
 
     def plot(self, kind: str = "density", ax: "Axes | None" = None, *, of: Any = None) -> "Axes":
         """Draw the fit over its data (``"density"``), its quantiles against theirs (``"qq"``), or a
@@ -257,12 +256,10 @@ class Fit(Saveable, Intervals):
         >>> lk.fit(lk.Normal(), [1, 2, 4, 8]).plot("qq").get_xlabel()
         'fitted quantile'
         """
-        from ..plots.fits import plot_fit
-
-        return plot_fit(self, kind, ax, of)
+        return services.provider.plot_fit(self, kind, ax, of)
 
     def _repr_html_(self) -> str:
         return fit_report(self, is_quick=True).html()
 
     def __repr__(self) -> str:
-        return f"<Fit of {self.model!r}: {self.status}, loglik {self.loglik:.6g}, n {self.n:g}>"
+        return fit_line(self)

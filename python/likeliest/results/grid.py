@@ -12,11 +12,23 @@ from ..distributions.univariate import Univariate
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, require
 from ..logspace import logsumexp, softmax
-from .fit import check_level
+from . import services
+from .inference import check_level
 from .text import Report, Reported, grid_report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LARGEST = float(np.finfo(float).max)
+#: The share of a moment that an automatic axis may still be gaining at its end, for each factor of e.
+_MOST_AT_END = 0.05
+
+
+def _gaps(points: Array) -> tuple[Array, Array]:
+    """Each gap between neighbours as a finite length and a multiple of it, which is 2 where it overflows."""
+    with np.errstate(over="ignore"):
+        gaps = np.diff(points)
+    return np.where(np.isinf(gaps), np.diff(points / 2), gaps), 1.0 + np.isinf(gaps)
 
 
 class Axis(NamedTuple):
@@ -26,6 +38,10 @@ class Axis(NamedTuple):
     values: Array
     slot: Slot
     ends: tuple[float, float]
+    #: Whether the axis was laid around the fit, so that its ends are no bounds.
+    is_automatic: bool = False
+    #: Whether the likelihood levels off at the last candidate, whose cell then reaches to infinity.
+    is_open: bool = False
 
     @property
     def has_widths(self) -> bool:
@@ -46,9 +62,14 @@ class Axis(NamedTuple):
         if isinstance(prior, Categorical):
             # An axis that was computed, or stored as float32, may miss its labels by rounding.
             labels = prior._numbers()[0]
-            nearest = labels[np.searchsorted((labels[1:] + labels[:-1]) / 2, candidates)]
+            nearest = labels[np.searchsorted(labels[1:] / 2 + labels[:-1] / 2, candidates)]
             candidates = np.where(np.isclose(candidates, nearest, rtol=2e-7, atol=0), nearest, candidates)
         return np.asarray(prior.logpdf(candidates) - log_mass_within(prior, *self.ends, self.name))
+
+    def bounds(self) -> tuple[float, float]:
+        """The parameter's range, within its prior's."""
+        first, last = self.slot._prior_ends() if isinstance(self.slot, Univariate) else self.ends
+        return max(self.ends[0], first), min(self.ends[1], last)
 
     def edges(self) -> tuple[Array, Array]:
         """The candidates' order, and the edges of their cells: halfway to each neighbour, and within the
@@ -60,14 +81,43 @@ class Axis(NamedTuple):
             "a cell needs a finite width to have a posterior mass",
         )
         order = np.argsort(self.values)
-        points, (low, high) = self.values[order], self.ends
-        if isinstance(self.slot, Univariate):
-            first, last = self.slot._prior_ends()
-            low, high = max(low, first), min(high, last)
-        halves = np.diff(points) / 2
-        return order, np.clip(
-            np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]], low, high
-        )
+        points, (low, high) = self.values[order], self.bounds()
+        gaps, multiples = _gaps(points)
+        halves = gaps * (multiples / 2)
+        with np.errstate(over="ignore"):
+            edges = np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]]
+        return order, np.clip(edges, max(low, -_LARGEST), min(high, _LARGEST))
+
+    def tail(self) -> tuple[Univariate, float]:
+        """An open axis's prior, and its probability of the last cell."""
+        if not isinstance(self.slot, Univariate):
+            raise NoEstimateError(
+                f"the data allow {self.name} to grow without end, so under a flat prior the posterior is "
+                f"improper; give {self.name} a prior, or an axis of your own to bound it"
+            )
+        return self.slot, float(self.slot.sf(self.edges()[1][-2]))
+
+    def mean(self, mass: Array) -> Any:
+        values = self.values
+        if self.is_open and mass[-1]:
+            prior, share = self.tail()
+            values = np.r_[values[:-1], prior.tail_mean(share, side="upper")]
+        mean = np.tensordot(mass, values, 1)
+        return mean if mean.ndim else float(mean)
+
+    def quantiles(self, mass: Array, shares: Array) -> Array:
+        """A cell's mass is spread evenly over it; in an open cell, as the prior spreads it."""
+        if not self.has_widths:
+            return np.asarray(np.quantile(self.values, shares, axis=0, weights=mass, method="inverted_cdf"))
+        order, edges = self.edges()
+        places = np.interp(shares, np.r_[0, np.cumsum(mass[order])], np.arange(len(edges)))
+        cells = np.minimum(places.astype(int), len(mass) - 1)
+        ends = (cells + 1 - places) * edges[cells] + (places - cells) * edges[cells + 1]
+        if self.is_open and mass[-1]:
+            prior, share = self.tail()
+            beyond = prior.isf(share * np.minimum((1 - shares) / mass[-1], 1))
+            ends = np.where(1 - shares < mass[-1], beyond, ends)
+        return np.asarray(ends)
 
     def log_masses(self) -> Array:
         """Each cell's prior mass: its density times its width, or from the cdf if the density has a pole."""
@@ -80,7 +130,11 @@ class Axis(NamedTuple):
                 )
             else:
                 with np.errstate(divide="ignore"):
-                    masses[order] += np.log(np.diff(edges))
+                    masses[order] += np.log(_gaps(edges)).sum(axis=0)
+        if self.is_open:
+            prior, share = self.tail()
+            with np.errstate(divide="ignore"):
+                masses[-1] = np.log(share) - log_mass_within(prior, *self.ends, self.name)
         return masses
 
 
@@ -153,7 +207,31 @@ class Grid(Reported):
     def posterior(self) -> Array:
         """Each cell's share of the posterior mass. Cell widths count, and an axis with no prior has a flat
         one."""
-        return np.asarray(softmax(self._log_mass()))
+        posterior = np.asarray(softmax(self._log_mass()))
+        self._check_tails(posterior, 0)
+        return posterior
+
+    def _check_tails(self, posterior: Array, power: int) -> None:
+        """Refuse the mass (``power`` 0) or the mean (1) if it depends on where an automatic axis ends."""
+        for position, axis in enumerate(self._axes):
+            if not (axis.is_automatic and axis.has_widths):
+                continue
+            others = tuple(i for i in range(len(self._axes)) if i != position)
+            mass, heights = posterior.sum(axis=others), self.logpost.max(axis=others)
+            edges = axis.edges()[1]
+            distances = np.abs(axis.values / 2 - axis.quantiles(mass, np.array([0.5])) / 2)
+            moments, widths = mass * distances**power, np.diff(edges / 2)
+            for end, bound in zip((0, -1), axis.bounds()):
+                # Where the density is still high, the axis ends at a wall.
+                is_tail = (
+                    edges[end] != bound and heights[end] < heights.max() - 8 and not (end and axis.is_open)
+                )
+                if is_tail and moments[end] / moments.sum() * distances[end] > _MOST_AT_END * widths[end]:
+                    raise NoEstimateError(
+                        f"the posterior of {axis.name} has so heavy a tail that it "
+                        f"{'may have no mean' if power else 'may be improper'}; give {axis.name} a prior "
+                        "with a lighter one, or an axis of your own to bound it"
+                    )
 
     @property
     def log_evidence(self) -> float:
@@ -182,18 +260,13 @@ class Grid(Reported):
     @property
     def mean(self) -> dict[str, Any]:
         """The posterior mean of each parameter."""
-        means = {axis.name: np.tensordot(self.marginal(axis.name), axis.values, 1) for axis in self._axes}
-        return {name: mean if mean.ndim else float(mean) for name, mean in means.items()}
+        self._check_tails(self.posterior, 1)
+        return {axis.name: axis.mean(self.marginal(axis.name)) for axis in self._axes}
 
     def interval(self, name: str, level: float = 0.95) -> tuple[Any, Any]:
         """The central credible interval; entry by entry for a vector."""
         axis, mass = self._axes[self._position(name)], self.marginal(name)
-        shares = [(1 - check_level(level)) / 2, (1 + level) / 2]
-        if axis.has_widths:
-            order, edges = axis.edges()
-            ends = np.interp(shares, np.r_[0, np.cumsum(mass[order])], edges)
-        else:
-            ends = np.quantile(axis.values, shares, axis=0, weights=mass, method="inverted_cdf")
+        ends = axis.quantiles(mass, np.array([(1 - check_level(level)) / 2, (1 + level) / 2]))
         low, high = ends if ends.ndim > 1 else ends.tolist()
         return low, high
 
@@ -205,9 +278,7 @@ class Grid(Reported):
         >>> lk.grid(lk.Normal(), [2, 4, 4, 5, 10]).plot().get_ylabel()
         'sigma'
         """
-        from ..plots.grids import plot_grid
-
-        return plot_grid(self, ax, of)
+        return services.provider.plot_grid(self, ax, of)
 
     def _report(self) -> Report:
         return grid_report(self)

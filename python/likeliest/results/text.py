@@ -11,7 +11,7 @@ import numpy as np
 from ..distributions.model import Model
 from ..errors import DataError, Error
 
-_MOST_HTML_ROWS = 60
+_MOST_HTML_ROWS, _MOST_IN_LINE = 60, 9
 _MOST_GROUPS, _MOST_GROUP_COLUMNS = 10, 9
 #: Standard errors cost rows × parameters². A notebook's display leaves them out above this.
 _MOST_WORK = 1e9
@@ -140,6 +140,21 @@ def fit_report(fit: Any, is_quick: bool = False) -> Report:
     return Report(heading, header[: 2 if reason else 3], rows, notes)
 
 
+def fit_line(fit: Any) -> str:
+    """The first few estimates on one line. It never reads the data."""
+
+    def text(value: Any) -> str:
+        if np.size(value) > _MOST_IN_LINE:
+            return f"<array of shape {np.shape(value)}>"
+        return f"[{', '.join(map(text, value))}]" if np.ndim(value) else number(value)
+
+    values = fit._estimates
+    shown = [f"{name}={text(values[name])}" for name in itertools.islice(values, _MOST_IN_LINE)]
+    shown += [f"and {len(values) - len(shown):,} more"] * (len(values) > len(shown))
+    estimates = f"{', '.join(shown)}; " if shown else ""
+    return f"<Fit of {shortened(fit.model)}: {estimates}{fit.status}, loglik {fit.loglik:.6g}, n {fit.n:g}>"
+
+
 def summarise(fit: Any) -> str:
     return fit_report(fit).text()
 
@@ -150,8 +165,11 @@ def grid_report(grid: Any) -> Report:
     try:
         columns["MLE"] = grid.mle
         columns["MAP"] = grid.map
-        columns["mean"] = grid.mean
         ends = {name: grid.interval(name) for name in grid.axes}
+        try:
+            columns["mean"] = grid.mean
+        except Error as error:
+            notes.append(f"no mean: {error}")
         for side, title in enumerate(("2.5%", "97.5%")):
             columns[title] = {name: pair[side] for name, pair in ends.items()}
     except Error as error:
