@@ -16,15 +16,14 @@ SIZES = {"100": 100, "1e4": 10**4, "1e6": 10**6, "1e7": 10**7}
 INPUTS: dict[str, Callable[[np.ndarray], Any]] = {
     "array": lambda x: x,
     "float32": lambda x: x.astype(np.float32 if x.dtype.kind == "f" else np.int32),
-    "strided": lambda x: np.repeat(x, 2)[::2],
+    "strided": lambda x: np.repeat(x, 2, axis=0)[::2],
     "list": lambda x: x.tolist(),
-    "pandas": pd.Series,
-    "Polars": pl.Series,
+    "pandas": lambda x: pd.Series(x) if x.ndim == 1 else pd.DataFrame(x),
+    "Polars": lambda x: pl.Series(x) if x.ndim == 1 else pl.DataFrame(x),
     "chunks": lambda x: np.array_split(x, max(len(x) // 10**6, 1)),
 }
 #: A peer that takes longer than this on 1e4 rows searches, whatever the input. It is timed on at most 1e5
-#: rows of an
-#: array, and scaled.
+#: rows of an array, and scaled.
 SEARCH_SECONDS = 4e-4
 
 
@@ -46,6 +45,12 @@ def ratios(model: Any, peer: Callable[[Any], Any], x: np.ndarray, searches: bool
     return found
 
 
+def summary(found: dict[str, float]) -> str:
+    worst = min(found, key=found.__getitem__)
+    first, least = (f"{float(f'{found[name]:.2g}'):g}×" for name in ("array", worst))
+    return f"{first}; {worst} {least}{' **missed**' * (found[worst] < 2)}"
+
+
 def rows() -> Iterator[tuple[str, ...]]:
     yield "Fit: ratio on an array; the worst input", *(f"n={label}" for label in SIZES)
     cases = [(truth, type(truth)(), partial(family.fit, **fixed)) for truth, family, fixed, *_ in CONTINUOUS]
@@ -56,8 +61,5 @@ def rows() -> Iterator[tuple[str, ...]]:
         x, cells = truth.sample(10**7, rng=91), []
         searches = x.dtype.kind == "f" and best_time(partial(peer, x[: 10**4]), 0.01)[0] > SEARCH_SECONDS
         for count in SIZES.values():
-            found = ratios(model, peer, x[:count], searches)
-            worst = min(found, key=found.__getitem__)
-            first, least = (f"{float(f'{found[name]:.2g}'):g}×" for name in ("array", worst))
-            cells.append(f"{first}; {worst} {least}{' **missed**' * (found[worst] < 2)}")
+            cells.append(summary(ratios(model, peer, x[:count], searches)))
         yield type(truth).__name__, *cells

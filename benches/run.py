@@ -57,6 +57,7 @@ def hardware() -> str:
 
 
 def main() -> None:
+    import calls
     import interfaces
     import pipelines
     import scaling
@@ -68,6 +69,7 @@ def main() -> None:
         "scaling": ("Import, memory and scaling", scaling.rows),
         "pipelines": ("Chunks, Dask and embedding", pipelines.rows),
         "interfaces": ("Each family through each kind of input", interfaces.rows),
+        "calls": ("Other calls through each kind of input", calls.rows),
         "variants": ("Each family with a prior, weights and censoring", sweeps.variants),
         "shapes": ("EM across dimensions and components", sweeps.shapes),
     }

@@ -388,3 +388,11 @@ def test_constant_counts_without_statistics_reach_their_edge(value):
     model = lk.Independent({"a": lk.StudentT(), "c": lk.NegativeBinomial()})
     fit, _ = check(model, {"a": X, "c": np.full(len(X), value)})
     assert (fit.status, fit.params["c.mean"]) == ("boundary", pytest.approx(value))
+
+
+@pytest.mark.parametrize(("mean", "is_one_pass"), [(7, True), (1e6, False)])
+def test_counts_take_one_pass_while_their_histogram_is_short(mean, is_one_pass):
+    x = np.random.default_rng(0).negative_binomial(3, 3 / (3 + mean), 60_000)
+    source = Counted(np.array_split(x, 30))
+    assert_same(lk.fit(lk.NegativeBinomial(), lk.Chunks(source)), lk.fit(lk.NegativeBinomial(), x))
+    assert (source.passes == 1) == is_one_pass

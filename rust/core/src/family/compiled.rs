@@ -5,7 +5,7 @@ use super::{
     Taylor, TwoRows, jet_part,
 };
 use crate::data::Operand;
-use crate::simd::{Jet, Lanes, Mask, Over, Real, Scalar, with_lanes};
+use crate::simd::{Jet, Lanes, MAX_WIDTH, Mask, Over, Real, Scalar, with_pairs};
 use crate::special::log1mexp;
 use std::sync::Arc;
 
@@ -105,7 +105,7 @@ impl<V: Lanes, const N: usize> Sink<V> for Accumulator<'_, V, N> {
         let weight = match self.weights {
             Some(weights) => V::load_or(weights, at, 0.0),
             None if at + V::WIDTH <= self.len => V::splat(1.0),
-            None => V::load_or(&[1.0; 8][..self.len - at], 0, 0.0),
+            None => V::load_or(&[1.0; MAX_WIDTH][..self.len - at], 0, 0.0),
         };
         let absent = weight.equals(0.0);
         let term = if absent.any() { term.except(absent, 0.0) } else { term };
@@ -120,7 +120,7 @@ impl<F: Family<N>, const N: usize> Compiled<F, N> {
     /// One copy of the loops serves every outlet, which halves the time to compile them.
     #[inline(never)]
     fn differentiate(&self, query: &Query, seeds: &[Seed], weights: Option<&[f64]>, outlet: Outlet) {
-        with_lanes!(V => {
+        with_pairs!(V => {
             let mut sink = Accumulator { sum: Jet::<V, N>::splat(0.0), outlet, seeds, weights, len: query.len };
             self.run(query, &mut sink);
             match sink.outlet {
@@ -251,12 +251,12 @@ impl<F: Family<N>, const N: usize> Kernel for Compiled<F, N> {
     }
 
     fn values(&self, query: &Query, out: &mut [f64]) {
-        with_lanes!(V => self.run::<V, _>(query, &mut &mut out[..query.len]));
+        with_pairs!(V => self.run::<V, _>(query, &mut &mut out[..query.len]));
     }
 
     fn quantiles(&self, params: &[Operand], q: Operand, upper: bool, out: &mut [f64]) -> bool {
         let params: [Operand; 3] = std::array::from_fn(|i| *params.get(i).unwrap_or(&Operand::Shared(1.0)));
-        with_lanes!(V => {
+        with_pairs!(V => {
             for at in (0..out.len()).step_by(V::WIDTH) {
                 let theta = [params[0].load::<V>(at), params[1].load(at), params[2].load(at)];
                 let Some(x) = self.family.quantile(theta, q.load(at), upper) else { return false };

@@ -9,7 +9,7 @@ use super::record::{HEAD, write_head};
 use crate::data::{Extent, Operand};
 use crate::family::{Calculus, Event, Glance, Kind, Query, Seed, Starts, Support, jet_part};
 use crate::objective::{LARGEST, Model};
-use crate::simd::{Lanes, MAX_WIDTH, Mask, with_lanes};
+use crate::simd::{Lanes, MAX_WIDTH, Mask, with_pairs};
 use crate::solve::{FINAL_STEP, Status, WEAK_CURVATURE, family_starts, has_several_locations};
 use smallvec::SmallVec;
 
@@ -120,13 +120,13 @@ impl<'m> Lockstep<'m> {
     /// Writes the records of `groups`, counted from group `first`, and returns the groups that it leaves.
     pub fn fit(&self, job: &Job, groups: &[usize], first: usize, out: &mut [f64]) -> Vec<usize> {
         let (mut left, mut tile, mut scratch) = (Vec::new(), Tile::default(), Default::default());
-        let width = with_lanes!(V => V::WIDTH);
+        let width = with_pairs!(V => V::WIDTH);
         for (index, groups_now) in groups.chunks(width).enumerate() {
             let ahead = groups.iter().skip((index + 1) * width).take(width);
             ahead.for_each(|&group| job.partition.prefetch(&job.observed.x, group));
             self.load(job, groups_now, width, &mut tile, &mut scratch, &mut left);
             if !tile.lanes.is_empty() {
-                with_lanes!(V => self.solve::<V>(&tile, first, job.width(), out, &mut left));
+                with_pairs!(V => self.solve::<V>(&tile, first, job.width(), out, &mut left));
             }
         }
         left

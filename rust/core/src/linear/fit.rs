@@ -55,9 +55,11 @@ pub fn fit<'a>(regression: &Regression<'a>, data: &Data, settings: &Settings) ->
     }
     let is_relaxed =
         !regression.predictors.iter().flat_map(|predictor| &predictor.terms).any(Term::has_prior);
+    // The priors are scaled by all the rows, so that weights and repeated rows give the same ones.
+    let live = data.sample(regression, usize::MAX);
+    let live = live.as_ref().map_or((regression, data), |(regression, data)| (regression, data));
     let attempt = |holds_level, looseness| {
-        let weak =
-            with_weak_priors(regression, data, sample.unwrap_or((regression, data)), holds_level, looseness);
+        let weak = with_weak_priors(regression, data, live, holds_level, looseness);
         fit(&weak, data, &Settings { regularize: false, is_relaxed, ..*settings })
     };
     [1.0, 0.1, 0.01]

@@ -1,7 +1,6 @@
 //! A sum of exponentials in progress.
 
-use crate::simd::slices::unrolled;
-use crate::simd::{Lanes, Real, Scalar, exp_normal, log_parts, prefetch, with_lanes};
+use crate::simd::{Lanes, Mask, Real, Scalar, exp_normal, log_parts, prefetch, with_lanes};
 
 /// Terms this close to the largest need no care for underflow.
 pub const NORMAL_RANGE: f64 = 700.0;
@@ -29,12 +28,12 @@ impl<V: Lanes> Partial<V> {
         self.rest = V::select(is_top, self.rest, (x - self.max).exp().mul_add(weight, self.rest));
     }
 
-    /// Adds `exp(x)` for an `x` within `NORMAL_RANGE` below `max`.
+    /// The same for an `x` within `NORMAL_RANGE` below `max`.
     #[inline(always)]
-    pub fn add_near(&mut self, x: V) {
+    pub fn add_near(&mut self, x: V, weight: V) {
         let is_top = x.eq(self.max);
-        self.top = self.top + V::splat(0.0).except(is_top, 1.0);
-        self.rest = self.rest + exp_normal::<V, true>(x - self.max).except(is_top, 0.0);
+        self.top = self.top + weight.except(!is_top, 0.0);
+        self.rest = self.rest + (exp_normal::<V, true>(x - self.max) * weight).except(is_top, 0.0);
     }
 
     /// The same sum, relative to a `max` that is not below its own.
@@ -65,34 +64,51 @@ impl Partial<f64> {
     pub const EMPTY: Self = Self { max: f64::NEG_INFINITY, top: 0.0, rest: 0.0 };
 
     pub fn of(x: &[f64], weights: Option<&[f64]>) -> Self {
-        const NONE: f64 = f64::NEG_INFINITY;
-        with_lanes!(V => {
-            let (mut highs, mut lows) = ([V::splat(NONE); 4], [V::splat(f64::INFINITY); 4]);
-            unrolled!(V, x.len(), |at, way| {
-                let x = at.load::<V>(x, x[0]);
+        with_lanes!(V => Self::in_lanes::<V>(x, weights))
+    }
+
+    #[inline(always)]
+    pub fn in_lanes<V: Lanes>(x: &[f64], weights: Option<&[f64]>) -> Self {
+        /// From any position on, ones for the lanes that an overlapping vector has not counted yet.
+        const FRESH: [[f64; 8]; 2] = [[0.0; 8], [1.0; 8]];
+        let last = V::load_or(x, x.len().saturating_sub(V::WIDTH), x[0]);
+        let (mut highs, mut lows) = ([V::splat(f64::NEG_INFINITY); 2], [V::splat(f64::INFINITY); 2]);
+        let pairs = x.chunks_exact(2 * V::WIDTH);
+        let rest = pairs.remainder();
+        for pair in pairs.clone() {
+            for way in 0..2 {
+                let x = V::load(&pair[way * V::WIDTH..]);
                 (highs[way], lows[way]) = (x.max(highs[way]), x.min(lows[way]));
-            });
-            let max = highs[0].max(highs[1]).max(highs[2].max(highs[3])).largest();
-            let range = max + (-lows[0].min(lows[1]).min(lows[2].min(lows[3]))).largest();
-            let (mut sum, mut done) = (Partial::starting_at(V::splat(max)), 0);
-            if weights.is_none() && range < NORMAL_RANGE {
-                let mut other = sum;
-                for pair in x.chunks_exact(2 * V::WIDTH) {
-                    // The next block arrives from memory while this one is worked on.
-                    prefetch(pair.as_ptr().addr() + size_of_val(x));
-                    prefetch(pair.as_ptr().addr() + size_of_val(x) + size_of_val(pair) / 2);
-                    sum.add_near(V::load(pair));
-                    other.add_near(V::load(&pair[V::WIDTH..]));
-                    done += pair.len();
-                }
-                (sum.top, sum.rest) = (sum.top + other.top, sum.rest + other.rest);
             }
-            for at in (done..x.len()).step_by(V::WIDTH) {
-                let weight = if let Some(weights) = weights { V::load_or(weights, at, 0.0) } else { V::splat(1.0) };
-                sum.add(V::load_or(x, at, NONE), weight);
+        }
+        let odd = if rest.len() >= V::WIDTH { V::load(rest) } else { last };
+        let max = V::splat(last.max(highs[0]).max(odd.max(highs[1])).largest());
+        let is_near = (max - last.min(lows[0]).min(odd.min(lows[1]))).below(NORMAL_RANGE).all();
+        let (mut sum, one) = (Partial::starting_at(max), V::splat(1.0));
+        if weights.is_none() && is_near && x.len() >= V::WIDTH {
+            let mut other = sum;
+            // Later terms arrive from memory while these are worked on.
+            let ahead = size_of_val(x).max(4096);
+            for pair in pairs {
+                prefetch(pair.as_ptr().addr() + ahead);
+                prefetch(pair.as_ptr().addr() + ahead + size_of_val(pair) / 2);
+                sum.add_near(V::load(pair), one);
+                other.add_near(V::load(&pair[V::WIDTH..]), one);
             }
-            Self { max, top: sum.top.sum(), rest: sum.rest.sum() }
-        })
+            if rest.len() >= V::WIDTH {
+                sum.add_near(odd, one);
+            }
+            if let left @ 1.. = rest.len() % V::WIDTH {
+                other.add_near(last, V::load(&FRESH.as_flattened()[8 + left - V::WIDTH..]));
+            }
+            (sum.top, sum.rest) = (sum.top + other.top, sum.rest + other.rest);
+        } else {
+            for at in (0..x.len()).step_by(V::WIDTH) {
+                let weight = if let Some(weights) = weights { V::load_or(weights, at, 0.0) } else { one };
+                sum.add(V::load_or(x, at, f64::NEG_INFINITY), weight);
+            }
+        }
+        Self { max: max.first(), top: sum.top.sum(), rest: sum.rest.sum() }
     }
 
     pub fn merge(&mut self, other: Self) {

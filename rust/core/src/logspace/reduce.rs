@@ -73,7 +73,9 @@ impl<'a> Reduction<'a> {
         }
         let (output_run, term_run) = (self.a.outputs.inner(), self.a.terms.inner());
         let outputs_are_closer = output_run.1.unsigned_abs() < term_run.1.unsigned_abs() && output_run.0 >= 8;
-        let across = outputs >= 8 && (terms < 96 || outputs_are_closer);
+        let across = outputs >= 8
+            && (terms < if self.b.is_none() && term_run == (terms, 1) { 20 } else { 96 }
+                || outputs_are_closer);
         let tile = if !across {
             parallel::span(terms, 1).min(BLOCK)
         } else if outputs_are_closer {
@@ -112,6 +114,13 @@ impl<'a> Reduction<'a> {
     /// Lanes run along the terms of one output.
     fn sum_along(&self, outputs: Range<usize>, terms: Range<usize>, scratch: &mut Scratch) -> Partials {
         let mut sums = Partials::empty(outputs.len());
+        if self.b.is_none() && terms.len() <= 2 * BLOCK {
+            with_lanes!(V => for (slot, output) in outputs.enumerate() {
+                let x = self.a.terms.read(self.a.outputs.offset(output), terms.start, terms.len(), &mut scratch.a);
+                Partial { max: sums.max[slot], top: sums.top[slot], rest: sums.rest[slot] } = Partial::in_lanes::<V>(x, None);
+            });
+            return sums;
+        }
         for (slot, output) in outputs.enumerate() {
             let blocks = pieces(terms.clone(), 2 * BLOCK).map(|block| match &self.b {
                 None => {
@@ -251,7 +260,7 @@ fn add_rows(sums: &mut Partials, rows: &[(&[f64], Option<&[f64]>)], is_first: bo
                 _ => before.raised_to(max),
             };
             if rows[0].1.is_none() && (max - min).below(NORMAL_RANGE).all() {
-                terms[..rows.len()].iter().for_each(#[inline(always)] |&term| sum.add_near(term));
+                terms[..rows.len()].iter().for_each(#[inline(always)] |&term| sum.add_near(term, V::splat(1.0)));
             } else {
                 for ((_, weights), &term) in rows.iter().zip(&terms) {
                     sum.add(term, weights.map_or(Operand::Shared(1.0), Operand::Rows).load::<V>(at));

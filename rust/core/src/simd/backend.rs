@@ -78,13 +78,15 @@ pub trait Backend: Simd {
 #[cfg(target_arch = "x86_64")]
 mod target {
     use super::{Backend, Wide};
-    use crate::simd::Lanes;
+    use crate::simd::{Lanes, Pair};
     use fearless_simd::{Avx2, Avx512, SimdInto, Sse2, f64x8};
     use std::arch::x86_64::{_mm512_castpd_si512, _mm512_permutex2var_pd, _mm512_scalef_pd};
 
     pub type Baseline = Sse2;
     pub(crate) type Avx2Lanes = Wide<Avx2>;
     pub(crate) type Avx512Lanes = Wide<Avx512>;
+    pub(crate) type Avx2Pairs = Pair<Avx2Lanes>;
+    pub(crate) type Avx512Pairs = Pair<Avx512Lanes>;
 
     impl Backend for Sse2 {
         #[inline(always)]
@@ -164,7 +166,7 @@ mod target {
 compile_error!("likeliest runs on x86-64 and AArch64");
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use target::{Avx2Lanes, Avx512Lanes};
+pub(crate) use target::{Avx2Lanes, Avx2Pairs, Avx512Lanes, Avx512Pairs};
 
 /// Asks for the memory at `address` to be brought into the second-level cache. Any address will do.
 #[inline(always)]

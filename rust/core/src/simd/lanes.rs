@@ -3,8 +3,9 @@
 use super::Real;
 use std::ops::{BitAnd, BitOr, Not};
 
-/// The widest vector, in doubles.
-pub const MAX_WIDTH: usize = 8;
+/// The widest register, and the widest `Pair`, in doubles.
+const REGISTER: usize = 8;
+pub const MAX_WIDTH: usize = 2 * REGISTER;
 
 pub trait Mask: Copy + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self> {
     fn any(self) -> bool;
@@ -67,7 +68,7 @@ pub trait Lanes: Real<Lanes = Self> {
         match to.get_mut(at..at + Self::WIDTH) {
             Some(whole) => self.store(whole),
             None => {
-                let mut lanes = [0.0; MAX_WIDTH];
+                let mut lanes = [0.0; REGISTER];
                 self.store(&mut lanes);
                 for (slot, lane) in to[at..].iter_mut().zip(lanes) {
                     *slot = lane;
@@ -95,9 +96,9 @@ pub trait Lanes: Real<Lanes = Self> {
 
 /// Written without a call, which would make the surrounding loop spill its registers.
 #[inline(always)]
-fn padded(tail: &[f64], fill: f64) -> [f64; MAX_WIDTH] {
-    let mut lanes = [fill; MAX_WIDTH];
-    for i in 0..MAX_WIDTH {
+fn padded(tail: &[f64], fill: f64) -> [f64; REGISTER] {
+    let mut lanes = [fill; REGISTER];
+    for i in 0..REGISTER {
         lanes[i] = *tail.get(i).unwrap_or(&fill);
     }
     lanes

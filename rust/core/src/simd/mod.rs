@@ -7,6 +7,7 @@ pub(crate) mod backend;
 mod elementary;
 mod jet;
 mod lanes;
+mod pair;
 mod real;
 pub mod slices;
 
@@ -14,6 +15,7 @@ pub use backend::{Level, Scalar, prefetch};
 pub use elementary::{exp_flushed, exp_normal, log_parts, polynomial};
 pub use jet::Jet;
 pub use lanes::{Lanes, MAX_WIDTH, Mask, MaskOf};
+pub use pair::Pair;
 pub use real::{Over, Real, Unary};
 
 /// Evaluates `$body` with `$lanes` naming the widest vector type that is allowed on this CPU.
@@ -36,3 +38,17 @@ macro_rules! with_lanes {
     }};
 }
 pub(crate) use with_lanes;
+
+/// As `with_lanes!`, with a `Pair` of those vectors. The baseline has too few registers for that.
+macro_rules! with_pairs {
+    ($lanes:ident => $body:expr) => {
+        match $crate::simd::Level::current() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx512 => $crate::simd::with_lanes!(@Avx512Pairs, $lanes => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx2 => $crate::simd::with_lanes!(@Avx2Pairs, $lanes => $body),
+            _ => $crate::simd::with_lanes!(@Scalar, $lanes => $body),
+        }
+    };
+}
+pub(crate) use with_pairs;

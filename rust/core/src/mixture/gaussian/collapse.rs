@@ -60,7 +60,7 @@ impl Gaussians {
         let floors: Vec<f64> = self
             .columns
             .iter()
-            .map(|&column| share * rounding_variance(&rows.columns[column], self.members.len()))
+            .map(|&column| share * rounding_variance(rows, column, self.members.len()))
             .collect();
         let prior = Arc::new(CovariancePrior::weak(&variances, &floors, self.structure));
         let mut group = self.clone();
@@ -75,12 +75,14 @@ impl Gaussians {
 
 /// The variance that rounding hides, step² / 12, in a column whose ties could fill half of one of k
 /// components.
-fn rounding_variance(column: &Column, k: usize) -> f64 {
-    let mut values = column.take(&spread_rows(column.len, 4096)).to_vec();
-    values.retain(|value| !value.is_nan());
-    values.sort_unstable_by(f64::total_cmp);
-    let most_tied = values.chunk_by(|a, b| a == b).map(<[f64]>::len).max().unwrap_or(0);
-    let step = values.windows(2).map(|pair| pair[1] - pair[0]).filter(|&gap| gap > 0.0).reduce(f64::min);
-    step.filter(|_| k > 1 && most_tied > 2 && 2 * k * most_tied >= values.len())
+fn rounding_variance(rows: &Rows, column: usize, k: usize) -> f64 {
+    let cell = |row| (rows.columns[column].get(row), rows.row_weight(row));
+    let mut cells: Vec<(f64, f64)> = spread_rows(rows.len(), 4096).into_iter().map(cell).collect();
+    cells.retain(|&(value, weight)| !value.is_nan() && weight > 0.0);
+    cells.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let weight_of = |cells: &[(f64, f64)]| cells.iter().map(|cell| cell.1).sum::<f64>();
+    let most_tied = cells.chunk_by(|a, b| a.0 == b.0).map(weight_of).fold(0.0, f64::max);
+    let step = cells.windows(2).map(|pair| pair[1].0 - pair[0].0).filter(|&gap| gap > 0.0).reduce(f64::min);
+    step.filter(|_| k > 1 && most_tied > 2.0 && 2.0 * k as f64 * most_tied >= weight_of(&cells))
         .map_or(0.0, |step| step * step / 12.0)
 }

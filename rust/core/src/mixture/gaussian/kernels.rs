@@ -2,8 +2,8 @@
 
 use crate::data::Lines;
 use crate::mixture::block::TILE;
-use crate::simd::Lanes;
-use crate::simd::slices::products;
+use crate::simd::slices::{products, weighted_sum};
+use crate::simd::{Lanes, Mask};
 
 /// Row vectors, and outputs, that one register tile holds.
 pub const WAYS: usize = 4;
@@ -166,11 +166,8 @@ pub fn full_moments<V: Lanes, const J: usize>(
     out: Moments,
 ) {
     let d = columns.len();
-    let (mut largest, mut weight) = (V::splat(0.0), V::splat(0.0));
-    for shares in shares.chunks_exact(V::WIDTH) {
-        (largest, weight) = (V::load(shares).max(largest), weight + V::load(shares));
-    }
-    let (least, mut kept, mut count) = (1e-20 * largest.largest(), [0u16; crate::data::BLOCK], 0);
+    let weight = weighted_sum(shares, None);
+    let (least, mut kept, mut count) = (least_share::<V>(shares), [0u16; crate::data::BLOCK], 0);
     for (row, &share) in shares.iter().enumerate() {
         kept[count % kept.len()] = row as u16;
         count += usize::from(share > least);
@@ -208,7 +205,7 @@ pub fn full_moments<V: Lanes, const J: usize>(
             first = scaled.mul_add(V::load(root), first);
             scaled.store(line);
         }
-        out.weights[i] += weight.sum();
+        out.weights[i] += weight;
         out.first[i] += first.sum();
     }
     for top in (0..d).step_by(WAYS) {
@@ -229,13 +226,36 @@ pub fn full_moments<V: Lanes, const J: usize>(
     }
 }
 
-/// The diagonal moments of the `C` columns from position `from`.
+/// Appends the start of each vector of rows in which some share is worth counting.
+#[inline(always)]
+pub fn live_vectors<V: Lanes>(shares: &[f64], starts: &mut Vec<u16>) {
+    let (least, first) = (least_share::<V>(shares), starts.len());
+    starts.resize(first + shares.len() / V::WIDTH, 0);
+    let mut count = first;
+    for (at, shares) in (0..).step_by(V::WIDTH).zip(shares.chunks_exact(V::WIDTH)) {
+        starts[count] = at;
+        count += usize::from(V::load(shares).above(least).any());
+    }
+    starts.truncate(count);
+}
+
+/// A row with a share up to this adds less to a block's moments than their rounding.
+#[inline(always)]
+fn least_share<V: Lanes>(shares: &[f64]) -> f64 {
+    let mut largest = V::splat(0.0);
+    for shares in shares.chunks_exact(V::WIDTH) {
+        largest = V::load(shares).max(largest);
+    }
+    1e-20 * largest.largest()
+}
+
+/// The diagonal moments of the `C` columns from position `from`, over the `live_vectors`.
 #[inline(always)]
 pub fn diagonal_moments<V: Lanes, const C: usize, const MISSING: bool>(
     x: [&[f64]; C],
     from: usize,
     centre: &[f64],
-    shares: &[f64],
+    (shares, live): (&[f64], &[u16]),
     weight: f64,
     out: &mut Moments,
 ) {
@@ -245,7 +265,8 @@ pub fn diagonal_moments<V: Lanes, const C: usize, const MISSING: bool>(
         (centres[i], x[i]) = (V::splat(centre[from + i]), &x[i][..shares.len()]);
     }
     let (mut weights, mut first, mut second) = (zeros, zeros, zeros);
-    for (at, shares) in (0..).step_by(V::WIDTH).zip(shares.chunks_exact(V::WIDTH)) {
+    for at in live.iter().map(|&at| usize::from(at)) {
+        let shares = &shares[at..at + V::WIDTH];
         for i in 0..C {
             let (mut share, mut centred) = (V::load(shares), V::load(&x[i][at..at + V::WIDTH]) - centres[i]);
             if MISSING {

@@ -185,11 +185,20 @@ impl Gaussians {
     fn accumulate_diagonal(&self, centre: &[f64], block: &Block, stats: &mut Stats) {
         let weights: Vec<f64> =
             self.members.iter().map(|member| weighted_sum(&block.logs[member.component], None)).collect();
+        let (mut live, mut ends) = (Vec::new(), vec![0]);
         with_lanes!(V => {
+            for member in &self.members {
+                kernels::live_vectors::<V>(&block.logs[member.component], &mut live);
+                ends.push(live.len());
+            }
             for (from, columns) in (0..).step_by(WAYS).zip(self.columns.chunks(WAYS)) {
                 let has_missing = columns.iter().any(|&column| block.has_nan[column]);
-                for ((member, mut out), &weight) in self.members.iter().zip(self.moments(stats)).zip(&weights).filter(|(_, weight)| **weight > 0.0) {
-                    let (centre, shares, x) = (&centre[member.offset..], &block.logs[member.component], &block.cells);
+                for ((member, mut out), (&weight, ends)) in self.members.iter().zip(self.moments(stats)).zip(weights.iter().zip(ends.windows(2))) {
+                    if ends[0] == ends[1] {
+                        continue;
+                    }
+                    let (centre, x) = (&centre[member.offset..], &block.cells);
+                    let shares = (&block.logs[member.component], &live[ends[0]..ends[1]]);
                     match *columns {
                         [a, b, c, d] if !has_missing => kernels::diagonal_moments::<V, 4, false>([&x[a], &x[b], &x[c], &x[d]], from, centre, shares, weight, &mut out),
                         _ => for (i, &column) in columns.iter().enumerate() {
