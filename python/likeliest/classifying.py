@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from .distributions.model import Model
-from .distributions.scalar import Scalar
 from .engines import class_columns, classes, streams
 from .engines.binding import Bound
 from .engines.options import Options
 from .errors import DataError, NoRowsError
-from .fitting import fit_rows, fit_stream, fittable
+from .fitting import checked_model, fit_rows, fit_stream
 from .inputs.chunks import Stream
 from .inputs.table import Observations
 from .results.classifier import Classifier
@@ -61,7 +60,7 @@ def fit_classifier(
         raise DataError("start= is for one class's model, so it cannot go with tied=")
     if y is None:
         raise DataError("y is None, but it must hold each row's label")
-    model = classes.reusable(model if isinstance(model, Scalar) else fittable(model))
+    model = classes.reusable(checked_model(model))
     stream = Stream.of(x, data, weights, nan_policy, y)
     if stream is None:
         whole = Observations(x, data, weights, nan_policy, y)

@@ -81,7 +81,7 @@ def fit(
     if (
         type(x) is not np.ndarray or weights is not None or not (data is None or type(data) is np.ndarray)
     ) and (stream := Stream.of(x, data, weights, nan_policy)):
-        return fit_stream(model if isinstance(model, Scalar) else fittable(model), stream, options)
+        return fit_stream(checked_model(model), stream, options)
     rows = Observations(x, data, weights, nan_policy)
     if options.start is not None and isinstance(model, Model):
         model, rows = _aligned(model, rows, options.start)
@@ -180,6 +180,10 @@ def fittable(model: Any) -> RowModel:
     if isinstance(model, type) and issubclass(model, Model):
         raise DataError(f"model is the class {model.__name__}; call it, as in lk.{model.__name__}()")
     raise DataError(f"model is {show(model)}, but it must be a model of rows such as lk.Normal()")
+
+
+def checked_model(model: Any) -> Model:
+    return model if isinstance(model, Scalar) else fittable(model)
 
 
 def _mixture(model: Any, name: str) -> Mixture:

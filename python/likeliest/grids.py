@@ -14,10 +14,11 @@ from .distributions.model import EMPTY, Model, check_priors, is_free
 from .distributions.scalar import Scalar
 from .distributions.univariate import Univariate
 from .distributions.vector import check_simplex
+from .distributions.walk import has_labels
 from .engines import streams
 from .engines.binding import Bound, bind
 from .errors import DataError, NoEstimateError, check_size
-from .fitting import fit, fittable
+from .fitting import checked_model, fit, fittable
 from .inputs.arrays import Array, as_numbers, show
 from .inputs.chunks import Stream
 from .inputs.table import Keys, Observations, Table
@@ -56,7 +57,7 @@ def grid(
     is_automatic, opened = not axes, set[str]()
     if not axes:
         axes, opened = _around_fit(
-            fittable(model) if not isinstance(model, Scalar) else model,
+            checked_model(model),
             x,
             data=data,
             weights=weights,
@@ -75,7 +76,7 @@ def grid(
 
 def _of_stream(model: Model, axes: Mapping[str, Any], stream: Stream) -> tuple[list[Axis], Array]:
     streams.check_by_name(model)
-    if streams.has_labels(model):
+    if has_labels(model):
         model = streams.with_labels(model, streams.survey(stream, model).rows)
     parts = stream.map(functools.partial(_of_chunk, model, axes))
     # Later chunks are read in the first one's order of columns.

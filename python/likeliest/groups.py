@@ -10,12 +10,13 @@ import numpy as np
 from . import _likeliest as core
 from .distributions.model import Model, is_free
 from .distributions.scalar import Scalar
+from .distributions.walk import holds_mixture, mapped, slots_by_row
 from .engines import shrinkage
 from .engines.empirical import learned_slot
-from .engines.grouped import Grouped, holds_mixture, mapped, slots_by_row
+from .engines.grouped import Grouped
 from .engines.options import Options
 from .errors import DataError, GroupWarning
-from .fitting import fit_rows, fittable
+from .fitting import checked_model, fit_rows
 from .inputs import frames
 from .inputs.arrays import Array, show, unwrap, whole_number
 from .inputs.censored import Censored
@@ -62,7 +63,7 @@ def fit_groups(
     """
     options = Options(regularize, start, n_starts, max_iter, tol, accelerate, rng).checked()
     options = options._replace(rng=options.seed())
-    model = model if isinstance(model, Scalar) else fittable(model)
+    model = checked_model(model)
     if holds_mixture(model):
         raise DataError(f"{show(model)} holds a Mixture, so with groups, fit each column on its own")
     ties = _checked_ties(model, tied)

@@ -18,6 +18,10 @@ from ..inputs.table import Observations, Table
 from .options import values_of
 
 
+def table_of(model: Model, rows: Observations) -> Table:
+    return Table(rows.x, rows.name, as_column=not model._event_ndim and isinstance(rows.x, list | tuple))
+
+
 def bind(model: Scalar, rows: Observations) -> tuple[Scalar, Any]:
     """The model with its columns looked up, and the data in the form that the core takes."""
     x, upper = rows.vector()
@@ -68,7 +72,7 @@ class Bound(NamedTuple):
 
     @staticmethod
     def adapted(model: RowModel, rows: Observations) -> tuple[Any, Table]:
-        table = Table(rows.x, rows.name, as_column=not model._event_ndim and isinstance(rows.x, list | tuple))
+        table = table_of(model, rows)
         return model._adapted(table, table.keys, rows), table
 
     @classmethod

@@ -11,12 +11,12 @@ from ..distributions.independent import Independent
 from ..distributions.mixture import Mixture
 from ..distributions.model import EMPTY, Model
 from ..distributions.multivariate_normal import MultivariateNormal
+from ..distributions.walk import families
 from ..errors import NoEstimateError
 from ..inputs.arrays import Array
 from ..inputs.chunks import Stream
 from ..inputs.table import Keys, Observations, Table
 from .classes import class_cells
-from .grouped import families
 
 _GLANCE = 2000
 

@@ -17,13 +17,13 @@ from ..distributions.multivariate_normal import MultivariateNormal
 from ..distributions.positive import Beta, Gamma, LogNormal
 from ..distributions.rows import RowModel
 from ..distributions.scalar import Scalar
+from ..distributions.walk import families, mapped, slots_by_row, with_open_total
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, require, show
 from ..inputs.labels import Labelled
 from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit
 from .binding import Bound
-from .grouped import families, mapped, slots_by_row
 from .options import Options
 
 #: A penalty of (ln θ / 3)² / 2. It lifts the mean of n zeros to about 1 / n.
@@ -104,11 +104,6 @@ def smoothed(model: Model, keys: Keys) -> Any:
     components = model.components if isinstance(model, Mixture) else [model]
     widths = {id(part): len(own) for component in components for part, own, _ in component._factors(keys)}
     return mapped(model, smooth)
-
-
-def with_open_total(family: Model) -> Model:
-    """A Multinomial whose rows bring their own totals keeps none of them."""
-    return family._with({"n": 1.0}) if getattr(family, "_has_open_total", False) else family
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,20 +1,18 @@
 """A model bound to rows that fall into groups."""
 
 import functools
-import itertools
-from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 
 from .. import _likeliest as core
 from ..distributions.compositions import Multinomial
-from ..distributions.independent import Independent
 from ..distributions.mixture import Mixture
 from ..distributions.model import EMPTY, Model, is_free
 from ..distributions.rows import RowModel
 from ..distributions.scalar import Scalar
 from ..distributions.truncated import Truncated
+from ..distributions.walk import at_rows, bounds_by_row, mapped, slots_by_row, with_named_knowns
 from ..inputs.arrays import Array, as_vector
 from ..inputs.table import Observations, Table
 from ..results.bootstrap import resamples
@@ -24,90 +22,6 @@ from .options import Options
 
 #: The numbers before the parameters in each of the core's records.
 _HEAD = 4
-
-
-def mapped(model: Model, change: Callable[[Any], Model]) -> Any:
-    """The model with a change made to each family in it."""
-    if not isinstance(model, Mixture | Independent):
-        return change(model)
-    parts = dict(enumerate(model.components)) if isinstance(model, Mixture) else model.parts
-    if isinstance(parts, Model):
-        return Independent(mapped(parts, change))
-    changed = {key: mapped(part, change) for key, part in parts.items()}
-    if all(changed[key] is part for key, part in parts.items()):
-        return model
-    if isinstance(model, Mixture):
-        return Mixture(list(changed.values()), weights=model._slots["weights"], tied=model.tied)
-    return Independent(changed)
-
-
-def families(model: Model) -> list[Any]:
-    """Each family in a model."""
-    if isinstance(model, Independent):
-        return [
-            family
-            for part in ([model.parts] if isinstance(model.parts, Model) else model.parts.values())
-            for family in families(part)
-        ]
-    return (
-        [family for part in model.components for family in families(part)]
-        if isinstance(model, Mixture)
-        else [model]
-    )
-
-
-def slots_by_row(family: Model) -> dict[str, Any]:
-    """The slots that may hold a value for each row."""
-    if isinstance(family, Scalar):
-        return family._knowns()
-    return {"n": family._slots["n"]} if isinstance(family, Multinomial) else {}
-
-
-def _parts(model: Model) -> dict[str, Model]:
-    """The models directly inside this one, by the prefixes of their parameters."""
-    if isinstance(model, Mixture):
-        return {f"{index}.": part for index, part in enumerate(model.components)}
-    if not isinstance(model, Independent):
-        return {}
-    if isinstance(model.parts, Model):
-        return {"": model.parts}
-    return {factor.prefix: factor.model for factor in model._factors(())}
-
-
-def holds_mixture(model: Model) -> bool:
-    """Whether a column of an Independent has a Mixture of its own."""
-    return any(isinstance(part, Mixture) for part in _parts(model).values())
-
-
-def bounds_by_row(model: Model) -> dict[str, Any]:
-    """The truncation bounds that are arrays or names of columns, by dotted name."""
-    own = slots_by_row(model).items()
-    return {
-        **{name: slot for name, slot in own if name not in model._slots and not isinstance(slot, float)},
-        **{
-            prefix + name: slot
-            for prefix, part in _parts(model).items()
-            for name, slot in bounds_by_row(part).items()
-        },
-    }
-
-
-def with_named_knowns(fitted: Any, given: Model) -> Any:
-    """A model that was bound to rows, with the names of its columns back in place of their values."""
-
-    def twins(own: Model, other: Model) -> list[Model]:
-        """The given family for each fitted one. An Independent may have given one for all its columns."""
-        pairs = zip(_parts(own).values(), itertools.cycle(_parts(other).values()))
-        return [twin for pair in pairs for twin in twins(*pair)] or [other]
-
-    remaining = iter(twins(fitted, given))
-
-    def named(family: Model) -> Model:
-        slots = slots_by_row(next(remaining)).items()
-        names = {name: slot for name, slot in slots if isinstance(slot, str)}
-        return family._with(names) if names else family
-
-    return mapped(fitted, named)
 
 
 def _without_bounds(family: Model) -> Model:
@@ -245,13 +159,7 @@ class Grouped:
 
     def subset(self, positions: Array) -> tuple[Model, Observations]:
         """The model and the rows of one group, as they were given."""
-
-        def taken(family: Model) -> Model:
-            slots = slots_by_row(family).items()
-            values = {name: slot[positions] for name, slot in slots if isinstance(slot, np.ndarray)}
-            return family._with(values) if values else family
-
-        model, rows = mapped(self.model, taken), self.rows.taken(positions)
+        model, rows = at_rows(self.model, positions), self.rows.taken(positions)
         names = {name: slot for name, slot in self.given._slots.items() if isinstance(slot, str)}
         return model._with(names) if names and isinstance(model, Scalar) else model, rows
 

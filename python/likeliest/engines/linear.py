@@ -15,11 +15,11 @@ from ..distributions.model import EMPTY, Model, Values, is_free
 from ..distributions.real import Laplace
 from ..errors import ConvergenceError, DataError, NoEstimateError
 from ..inputs.arrays import Array, require
-from ..inputs.table import Observations, Table
+from ..inputs.table import Observations
 from ..results.bootstrap import resampled_weights
 from ..results.fit import Fit, Outcome
 from ..results.uncertainty import Element, Uncertainty
-from .binding import bind, theta_of
+from .binding import bind, table_of, theta_of
 from .options import Options, values_of
 
 #: The coefficients of all classes and slots together.
@@ -33,7 +33,7 @@ class BoundLinear:
     def __init__(self, model: Any, rows: Observations) -> None:
         self.model, self.classes, self.family, labels, upper = model, 1, None, None, None
         if isinstance(model, Categorical):
-            table = Table(rows.x, rows.name, as_column=isinstance(rows.x, list | tuple))
+            table = table_of(model, rows)
             if len(table.keys) != 1:
                 model._adapted(table, table.keys, rows)
             labels = table.labels(table.keys[0])

@@ -11,14 +11,15 @@ from ..distributions.independent import Independent
 from ..distributions.linear import has_linear
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model
+from ..distributions.walk import families, slots_by_row
 from ..errors import NoRowsError
 from ..inputs.arrays import Array, require
 from ..inputs.censored import Censored
 from ..inputs.grouping import objects
 from ..inputs.labels import Labelled
-from ..inputs.table import Keys, Observations, Table
+from ..inputs.table import Keys, Observations
 from . import classes, reservoir
-from .grouped import families, slots_by_row
+from .binding import table_of
 from .jobs import Job
 from .reservoir import Piece, Reservoir
 
@@ -39,8 +40,7 @@ class Chunk:
 
     def __init__(self, model: Any, rows: Observations) -> None:
         self.model, self.rows, self.weights = model, rows, rows.weights
-        is_column = not model._event_ndim and isinstance(rows.x, list | tuple)
-        self.x = Table(rows.x, rows.name, as_column=is_column)
+        self.x = table_of(model, rows)
         self.keys: Keys = getattr(model, "_own_keys", lambda: None)() or self.x.keys
         self.count = self.x.count(self.keys)
         rows.check_length(self.count)

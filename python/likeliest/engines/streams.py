@@ -14,12 +14,19 @@ from ..distributions.linear import Linear, has_linear
 from ..distributions.model import Model, is_free
 from ..distributions.real import Laplace
 from ..distributions.scalar import Scalar
+from ..distributions.walk import (
+    families,
+    holds_mixture,
+    mapped,
+    slots_by_row,
+    with_named_knowns,
+    with_open_total,
+)
 from ..errors import DataError
 from ..inputs.chunks import Stream, changed
 from ..inputs.labels import ordered
 from ..inputs.table import Keys, Observations
 from .binding import Bound
-from .grouped import families, holds_mixture, mapped, slots_by_row, with_named_knowns
 from .jobs import ClassesJob as ClassesJob
 from .jobs import Job
 from .linear import BoundLinear
@@ -39,10 +46,6 @@ def check_by_name(model: Model) -> None:
                 raise DataError(
                     f"{name} is an array, but with chunks a value for each row must name a column of data"
                 )
-
-
-def has_labels(model: Model) -> bool:
-    return any(name.endswith("probs") for name in model._slots)
 
 
 def check_streamable(model: Model, is_censored: bool = False) -> None:
@@ -216,9 +219,5 @@ def without_sample(fitted: Any, given: Model) -> Any:
     """A fit's model with the names of its columns back in place of the sample's values."""
     return mapped(
         with_named_knowns(fitted, given),
-        lambda family: (
-            family._with({"n": 1.0})
-            if getattr(family, "_has_open_total", False) and np.ndim(family._slots["n"])
-            else family
-        ),
+        lambda family: with_open_total(family) if np.ndim(family._slots.get("n")) else family,
     )

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..distributions.model import Model
-from ..distributions.scalar import Scalar
+from ..engines.binding import table_of
 from ..engines.options import Options
 from ..errors import DataError, Error, NoEstimateError
-from ..fitting import fit_rows, fittable
+from ..fitting import checked_model, fit_rows
 from ..inputs import frames
 from ..inputs.arrays import Array, one_of, show, whole_number
 from ..inputs.chunks import Stream
@@ -22,7 +22,7 @@ from ..results.text import Report, Reported, shortened
 from .candidates import candidates
 from .folds import held_out_loglik, row_weights
 from .measures import measures, mismatch
-from .sample import masses_of, table_of
+from .sample import masses_of
 
 
 class Entry(NamedTuple):
@@ -129,9 +129,7 @@ def _named(models: Any) -> dict[str, Model]:
         )
     named: dict[str, Model] = {}
     for place, (name, model) in enumerate(pairs):
-        named[f"{name} [{place}]" if name in named else name] = (
-            model if isinstance(model, Scalar) else fittable(model)
-        )
+        named[f"{name} [{place}]" if name in named else name] = checked_model(model)
     return named
 
 

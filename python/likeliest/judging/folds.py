@@ -8,6 +8,7 @@ import numpy as np
 from ..distributions.categorical import Categorical
 from ..distributions.scalar import Scalar
 from ..distributions.stack import CategoricalStack
+from ..engines.binding import table_of
 from ..errors import DataError
 from ..fitting import fit_rows
 from ..inputs.arrays import Array
@@ -16,7 +17,7 @@ from ..inputs.grouping import objects
 from ..inputs.table import Observations
 from ..results.fit import Fit
 from .regression import row_dist
-from .sample import components, inputs_of, masses_of, table_of
+from .sample import components, inputs_of, masses_of
 
 #: NumPy's limit for drawing without replacement. Above it, each row picks a fold on its own.
 _MOST_DEALT = 10**9

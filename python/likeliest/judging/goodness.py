@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..distributions.model import Values
+from ..distributions.walk import varies_by_row
 from ..engines.linear import LinearFit
 from ..errors import DataError
 from ..inputs.arrays import Array
 from ..results.fit import Fit
 from ..results.goodness import GoodnessOfFit
 from ..results.text import shortened
-from .sample import Sample, components, inputs_of, is_binary, varies_by_row
+from .sample import Sample, components, inputs_of, is_binary
 from .simulation import (
     Simulation,
     check_whole,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..distributions.numerics import special
+from ..engines.binding import table_of
 from ..errors import DataError
 from ..inputs.arrays import Array, one_of, show
 from ..inputs.table import Keys, Table
@@ -14,7 +15,7 @@ from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
 from .measures import measures, mismatch
 from .nesting import Nesting, nesting_of_fits, nesting_of_models
-from .sample import inputs_of, masses_of, own_keys, table_of
+from .sample import inputs_of, masses_of, own_keys
 from .simulation import (
     Simulation,
     generator,

@@ -9,8 +9,8 @@ from ..distributions.categorical import Categorical
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model
 from ..distributions.rows import RowModel
-from ..distributions.stack import Stack
-from ..engines.grouped import families, mapped, slots_by_row
+from ..distributions.walk import at_rows
+from ..engines.binding import table_of
 from ..engines.linear import LinearFit
 from ..engines.options import Options
 from ..errors import DataError
@@ -34,10 +34,6 @@ def counted_rows(fit: Fit) -> Observations:
     return fit._rows.reweighted(fit._bound.weights) if isinstance(fit, LinearFit) else fit._rows
 
 
-def table_of(model: Model, rows: Observations) -> Table:
-    return Table(rows.x, rows.name, as_column=not model._event_ndim and isinstance(rows.x, list | tuple))
-
-
 def components(model: Model) -> tuple[Any, ...]:
     """A mixture's components, or any other model as its own only one."""
     return model.components if isinstance(model, Mixture) else (model,)
@@ -50,24 +46,6 @@ def own_keys(model: Model) -> Keys | None:
 def named(table: Table, key: Hashable) -> Hashable:
     """A column's name, if a model refers to it by position."""
     return table.keys[key] if key not in table.keys and isinstance(key, int) else key
-
-
-def _arrays(family: Model) -> dict[str, Array]:
-    return {name: slot for name, slot in slots_by_row(family).items() if isinstance(slot, np.ndarray)}
-
-
-def varies_by_row(model: Model) -> bool:
-    return any(map(_arrays, families(model)))
-
-
-def at_rows(model: Model, positions: Array) -> Any:
-    """The model with the values that it holds row by row taken at these positions."""
-
-    def taken(family: Model) -> Model:
-        values = {name: slot[positions] for name, slot in _arrays(family).items()}
-        return family._with(values) if values else family
-
-    return model[positions] if isinstance(model, Stack) else mapped(model, taken)
 
 
 def is_binary(dist: Any) -> bool:

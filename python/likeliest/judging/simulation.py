@@ -7,6 +7,8 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..distributions.model import Model
+from ..distributions.walk import at_rows
+from ..engines.binding import table_of
 from ..engines.grouped import Grouped
 from ..engines.linear import LinearFit
 from ..engines.options import Options
@@ -17,7 +19,7 @@ from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit
 from ..results.groups import FAILED, Records
 from .regression import offsets_at, predictors_at, row_dist, row_estimates
-from .sample import at_rows, counted, inputs_of, named, own_keys, table_of
+from .sample import counted, inputs_of, named, own_keys
 
 #: The cells that are drawn at a time, which bounds the memory.
 _BATCH = 2**18

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..distributions.discrete import Constant
 from ..distributions.model import Model
+from ..distributions.walk import at_rows, varies_by_row
 from ..inputs.arrays import Array
-from ..judging.sample import Sample, at_rows, components, varies_by_row
+from ..judging.sample import Sample, components
 from ..judging.tails import is_circular, on_turn
 from .canvas import DATA, FIT, GUIDE, axes, colour, finish, literal, quantiles, view
 

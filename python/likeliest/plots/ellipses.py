@@ -7,10 +7,11 @@ import numpy as np
 
 from ..distributions.multivariate_normal import MultivariateNormal
 from ..distributions.real import Normal
+from ..engines.binding import table_of
 from ..errors import DataError
 from ..inputs.arrays import Array
 from ..inputs.table import Keys, Table
-from ..judging.sample import components, counted, inputs_of, named, table_of
+from ..judging.sample import components, counted, inputs_of, named
 from ..results.fit import Fit
 from ..results.text import shortened
 from .canvas import axes, chosen, colour, finish, view

@@ -7,9 +7,10 @@ import numpy as np
 from ..distributions.model import Model
 from ..distributions.numerics import special
 from ..distributions.real import Normal
+from ..distributions.walk import varies_by_row
 from ..errors import DataError
 from ..inputs.arrays import Array
-from ..judging.sample import Sample, varies_by_row
+from ..judging.sample import Sample
 from ..judging.tails import has_steps, on_turn, tails
 from .canvas import DATA, FIT, GUIDE, axes, evenly, finish
 from .empirical import censored_cdf

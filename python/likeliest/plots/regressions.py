@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..distributions.design import read_column
-from ..engines.grouped import slots_by_row
+from ..distributions.walk import at_rows, slots_by_row
 from ..engines.linear import LinearFit
 from ..errors import DataError
 from ..inputs.arrays import Array, show
 from ..judging.regression import family_of
-from ..judging.sample import Sample, at_rows, is_binary
+from ..judging.sample import Sample, is_binary
 from .canvas import FIT, GUIDE, axes, chosen, colour, evenly, finish, literal
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from ..distributions.independent import Independent
 from ..distributions.linear import Linear
 from ..distributions.model import EMPTY, Model, is_linear
 from ..distributions.real import Normal
-from ..engines.grouped import slots_by_row
+from ..distributions.walk import has_labels, slots_by_row
 from ..errors import DataError
 from ..fitting import fit
 from ..inputs.arrays import Array
@@ -157,7 +157,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _rows(self, X: Any, reset: bool) -> Any:
-        takes_labels = self.model is not None and any(name.endswith("probs") for name in self.model._slots)
+        takes_labels = self.model is not None and has_labels(self.model)
         is_named = isinstance(getattr(self.model, "_own_keys", lambda: None)(), tuple)
         options = (
             {"skip_check_array": True}
