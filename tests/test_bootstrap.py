@@ -133,3 +133,31 @@ def test_bad_arguments_and_changed_data():
     x[0] += 1
     with pytest.raises(lk.DataError, match="changed"):
         interval(fit, "mu")
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (lk.VonMises(), "mu"),
+        (lk.Independent(lk.VonMises()), "0.mu"),
+        (lk.Mixture(lk.VonMises(), k=1), "0.mu"),
+        (lk.VonMises(lk.Linear([])), "mu.intercept"),
+    ],
+)
+def test_an_angle_is_unwrapped_about_its_estimate(model, name):
+    x = np.random.default_rng(1).vonmises(3.13, 5, 100)
+    fit = lk.fit(model, x[:, None] if isinstance(model, lk.Independent) else x)
+    peer = stats.bootstrap((x,), stats.circmean, confidence_level=0.9, method="percentile", random_state=0)
+    found = interval(fit, name, n_resamples=500) - fit.params[name]
+    assert_allclose(found, np.array(peer.confidence_interval) - stats.circmean(x), atol=0.02)
+
+
+def test_components_that_differ_only_in_spread_keep_their_labels():
+    rng = np.random.default_rng(0)
+    fit = lk.fit(lk.Mixture(lk.Normal(), k=2), np.append(rng.normal(0, 1, 300), rng.normal(0, 6, 300)))
+    for name, pick in zip(sorted(["0.sigma", "1.sigma"], key=fit.params.get), (min, max)):
+        # The smaller and the larger sigma do not depend on the labels.
+        expected = interval(
+            fit, lambda d, pick=pick: pick(part.var() for part in d.components), n_resamples=60
+        )
+        assert_allclose(interval(fit, name, n_resamples=60), np.sqrt(expected))

@@ -336,3 +336,15 @@ def test_chunks_are_not_compared():
     for models in (None, [lk.Normal()]):
         with pytest.raises(lk.DataError, match="in memory"):
             lk.compare(models, lk.Chunks([X]))
+
+
+def test_a_likelihood_given_the_totals_is_not_ranked_against_a_joint_one():
+    x = np.random.default_rng(0).multinomial(8, [0.1, 0.2, 0.3, 0.4], 40)
+    halves = lk.Independent({(0, 1): lk.Multinomial(), (2, 3): lk.Multinomial()})
+    for other in (lk.Independent(lk.Poisson()), halves):
+        with pytest.raises(lk.DataError, match="does not model the totals"):
+            lk.compare([lk.Multinomial(), other], x)
+    with pytest.raises(lk.DataError, match="does not model the totals"):
+        lk.compare([lk.Multinomial(8), lk.Multinomial(), lk.Independent(lk.Poisson())], x)
+    best = lk.compare([lk.Multinomial(8, [0.25] * 4), lk.Multinomial()], x).best
+    assert best.loglik == pytest.approx(stats.multinomial(8, x.mean(axis=0) / 8).logpmf(x).sum())

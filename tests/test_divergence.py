@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import likeliest as lk
+from likeliest.judging.closed_forms import closed_form
 
 kl = lk.kl_divergence
 COV, OTHER_COV = np.array([[2, 0.5], [0.5, 1]]), np.array([[1, -0.3], [-0.3, 3]])
@@ -208,3 +209,8 @@ def test_groups_give_one_divergence_each():
 def test_pairs_that_are_refused(p, q, message):
     with pytest.raises(lk.DataError, match=message):
         kl(p, q)
+
+
+def test_two_rayleighs_have_a_closed_form():
+    p, q = lk.Rayleigh(2), lk.Rayleigh(3)
+    assert closed_form(p, q) == pytest.approx(2 * np.log(3 / 2) + 4 / 9 - 1, rel=1e-13)

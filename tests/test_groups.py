@@ -384,3 +384,15 @@ def test_product_rates_example(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script])
     runpy.run_path(script, run_name="__main__")
     assert "simulated" in capsys.readouterr().out
+
+
+def test_a_tied_parameter_has_one_posterior_which_an_unseen_key_shares():
+    x, keys = [0, 1, 9, 14, 3, 4, -1], list("aabbccd")
+    with pytest.warns(lk.GroupWarning):
+        fits = lk.fit_groups(lk.Poisson(rate=lk.Gamma(2, rate=1)), x, by=keys, tied=["rate"])
+    asked = lk.from_json(fits.to_json()).at(["a", "b", "c", "new"])
+    np.testing.assert_allclose(asked.posterior.mean(), 33 / 7)
+    np.testing.assert_allclose(asked.posterior.var(), 33 / 49)
+    np.testing.assert_allclose(asked.params["rate"], 32 / 7)
+    new = lk.fit_groups(lk.Normal(), [1, 3, 10, 12], by=list("aabb"), tied=["sigma"]).at(["new"]).params
+    np.testing.assert_allclose([new["mu"], new["sigma"]], [[np.nan], [1]])

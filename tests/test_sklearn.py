@@ -255,3 +255,11 @@ def test_a_bayes_classifier_takes_labels_by_name():
     model = lk.Independent({"size": lk.Normal(), "colour": lk.Categorical()})
     expected = lk.fit_classifier(model, frame, KIND).predict_proba(frame)
     assert_allclose(BayesClassifier(model).fit(frame, KIND).predict_proba(frame), expected)
+
+
+def test_each_row_takes_its_mean_or_else_its_median():
+    x = np.linspace(-1, 1, 200)[:, None]
+    y = 1 + np.random.default_rng(0).pareto(np.exp(2 * x[:, 0]))
+    regressor = MAPRegressor(lk.Pareto(shape=lk.Linear(), scale=1)).fit(x, y)
+    heavy, light = np.exp(regressor.intercept_ + regressor.coef_ * [-1, 1])
+    np.testing.assert_allclose(regressor.predict([[-1], [1]]), [2 ** (1 / heavy), light / (light - 1)])

@@ -303,3 +303,10 @@ def test_independent_columns_by_position_skip_only_their_own_gaps():
 def test_a_column_with_no_values_gets_no_invented_estimate(model):
     with pytest.raises((lk.DataError, lk.NoEstimateError), match="empty"):
         lk.fit(model, {"full": ROWS[:, 0], "empty": np.full(60, np.nan)}, nan_policy="omit")
+
+
+def test_a_multinomial_with_missing_cells_has_no_exact_posterior():
+    model = lk.Multinomial(5, lk.Dirichlet([2, 2, 2]))
+    for row in ([1, np.nan, np.nan], [np.nan, np.nan, 1]):
+        with pytest.raises(lk.DataError, match=r"lk\.grid"):
+            _ = lk.fit(model, [[1, 2, 2], row], nan_policy="omit").posterior

@@ -10,7 +10,7 @@ from .engines import class_columns, classes, streams
 from .engines.binding import Bound
 from .engines.options import Options
 from .errors import DataError, NoRowsError
-from .fitting import checked_model, fit_rows, fit_stream
+from .fitting import aligned, checked_model, columns_of, fit_rows, fit_stream
 from .inputs.chunks import Stream
 from .inputs.table import Observations
 from .results.classifier import Classifier
@@ -64,7 +64,11 @@ def fit_classifier(
     stream = Stream.of(x, data, weights, nan_policy, y)
     if stream is None:
         whole = Observations(x, data, weights, nan_policy, y)
+        if start is not None:
+            model, whole = aligned(model, whole, start)
     else:
+        if start is not None:
+            model, stream.reader.columns = model._labelled_like(start), columns_of(start)
         streams.check_streamable(model)
         whole, _, names, _ = streams.survey(stream, model)
     adapted, table = Bound.adapted(model, whole)

@@ -14,7 +14,7 @@ from .distributions.rows import RowModel
 from .distributions.scalar import Scalar
 from .distributions.vector import check_simplex
 from .engines import streams
-from .engines.binding import Bound
+from .engines.binding import Bound, table_of
 from .engines.columns import BlocksFit, ColumnsFit
 from .engines.jobs import Job
 from .engines.linear import LinearFit
@@ -84,17 +84,17 @@ def fit(
         return fit_stream(checked_model(model), stream, options)
     rows = Observations(x, data, weights, nan_policy)
     if options.start is not None and isinstance(model, Model):
-        model, rows = _aligned(model, rows, options.start)
+        model, rows = aligned(model, rows, options.start)
     return fit_rows(model, rows, options)
 
 
-def _columns_of(given: Model) -> Keys | None:
+def columns_of(given: Model) -> Keys | None:
     return given._column_names if isinstance(given, RowModel) and not given._own_keys() else None
 
 
-def _aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Observations]:
+def aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Observations]:
     """The model and its rows with the labels and the order of columns that a distribution was fitted with."""
-    return model._labelled_like(given), rows.matched(_columns_of(given))
+    return model._labelled_like(given), rows.matched(columns_of(given))
 
 
 def fit_rows(model: Model, rows: Observations, options: Options) -> Fit:
@@ -112,7 +112,7 @@ def fit_stream(model: Model, stream: Stream, options: Options) -> Fit:
     iteration."""
     streams.check_by_name(model)
     if options.start is not None:
-        model, stream.reader.columns = model._labelled_like(options.start), _columns_of(options.start)
+        model, stream.reader.columns = model._labelled_like(options.start), columns_of(options.start)
     # Weak priors on a covariance are scaled by the rows themselves.
     is_summarised = has_statistics(model) and not (options.regularize and model._event_ndim)
     if is_summarised or has_histogram(model):
@@ -171,7 +171,7 @@ def _fit_apart(
         for block in blocks
     ]
     weight = streams.total_weight(model, stream) if rows.omit_missing else fits[0].n
-    return BlocksFit(parts, fits, weight, options)
+    return BlocksFit(parts, fits, table_of(model, rows), weight, options)
 
 
 def fittable(model: Any) -> RowModel:
@@ -210,7 +210,7 @@ def em_step(
     >>> lk.em_step(lk.Mixture(lk.Normal(), k=2), [1, 3, 51, 55], current)[0].components
     (Normal(mu=2.0, sigma=1.0), Normal(mu=53.0, sigma=2.0))
     """
-    model, rows = _aligned(
+    model, rows = aligned(
         _mixture(model, "model"), Observations(x, data, weights, nan_policy), _mixture(current, "current")
     )
     bound = Bound.of(model, rows)

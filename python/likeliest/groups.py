@@ -16,12 +16,12 @@ from .engines.empirical import learned_slot
 from .engines.grouped import Grouped
 from .engines.options import Options
 from .errors import DataError, GroupWarning
-from .fitting import checked_model, fit_rows
+from .fitting import aligned, checked_model, columns_of, fit_rows
 from .inputs import frames
 from .inputs.arrays import Array, show, unwrap, whole_number
 from .inputs.censored import Censored
 from .inputs.grouping import GroupKeys, by_keys, objects
-from .inputs.table import Observations
+from .inputs.table import Observations, Table
 from .results.fit import Fit
 from .results.groups import FAILED, STATUSES, UNSEEN, GroupFits, Records
 
@@ -76,9 +76,12 @@ def fit_groups(
     else:
         if data is not None:
             raise DataError("data= goes with by=, not with axis=")
+        if start is not None and (names := columns_of(start)) and frames.is_foreign(x):
+            table = Table(x, "x")
+            x = np.column_stack([table.numbers(name)[0] for name in names]) if table.has_names else x
         model, rows, partition, keys = _along(model, x, weights, nan_policy, axis, library)
     if start is not None:
-        model = model._labelled_like(start)
+        model, rows = aligned(model, rows, start)
     grouped = Grouped(model, rows, regularize, learned)
     if axis is None:
         partition, keys = by_keys(by, rows, grouped.count, library)
@@ -88,7 +91,7 @@ def fit_groups(
     form: Model | None
     if learned is None:
         records = grouped.fit(partition, options, ties)
-        records, unseen, form = shrinkage.with_posterior(grouped, partition, records)
+        records, unseen, form = shrinkage.with_posterior(grouped, partition, records, ties)
     else:
         if options._replace(rng=0) != Options():
             raise DataError("a prior is learned by its own search, so it takes none of the solver's options")

@@ -79,8 +79,8 @@ def _scipy(name: str, **slots: Any) -> Model:
 
 def _model(name: str, positional: list[Any], keywords: dict[str, Any], remembered: dict[str, Any]) -> Any:
     model = (_scipy if name == "SciPyFamily" else _MODELS[name])(*positional, **keywords)
-    if remembered.get("has_open_total"):
-        model = model._twin(_has_open_total=True)
+    for flag in filter(remembered.get, ("has_open_total", "needs_names")):
+        model = model._twin(**{f"_{flag}": True})
     names = remembered.get("column_names")
     return model._remembering(tuple(names)) if names and isinstance(model, RowModel) else model
 

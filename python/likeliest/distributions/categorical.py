@@ -32,6 +32,10 @@ class Categorical(Leaf, RowModel, Univariate):
 
     def __init__(self, probs: Slot = EMPTY, *, labels: Iterable[Hashable] | None = None) -> None:
         probs = probs if is_linear(probs) else probability_slot(probs, "probs")
+        if is_linear(probs) and probs.offset is not None:
+            raise DataError(
+                "probs has an offset, but it would be added to every class, and cancel in the softmax"
+            )
         if labels is None:
             names = tuple(range(len(probs))) if isinstance(probs, np.ndarray) else None
         else:

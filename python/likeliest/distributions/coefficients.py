@@ -9,6 +9,7 @@ from ..inputs.arrays import Array, require
 from .model import EMPTY, Model, Slot, Values
 from .priors import compile_prior
 from .real import Laplace, Normal
+from .univariate import Univariate
 
 FLAT = ("flat", (), ())
 
@@ -70,3 +71,20 @@ def terms(slot: Slot, count: int, name: str) -> Any:
     if any(term.source._has_cusp for term in members[0]._prior_terms()):
         raise DataError(f"the prior on {name} is {slot!r}, but it must be smooth, or a plain Laplace")
     return [compile_prior(member, -np.inf, np.inf, name) for member in members]
+
+
+def check_centred(slot: Slot, name: str) -> None:
+    """A softmax ignores whatever is added to every class."""
+    if isinstance(slot, Univariate):
+        if not np.allclose(slot.cdf(0.0), 0.5, rtol=0, atol=1e-12):
+            raise DataError(
+                f"the prior on {name} is {slot!r}, but its median must be 0: a centre that every class "
+                "shares cancels in the softmax"
+            )
+    elif slot is not EMPTY:
+        require(
+            slot == 0,
+            slot,
+            name,
+            "a known value must be 0: one that every class shares cancels in the softmax",
+        )

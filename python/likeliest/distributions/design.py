@@ -219,6 +219,14 @@ class Design:
         intercept = terms(slots["intercept"], 1, f"{name}.intercept") if has_values else FLAT
         return param, columns, levels, coef, intercept, self._offsets[name]
 
+    @functools.cached_property
+    def needs_names(self) -> bool:
+        """Whether a matrix of new rows would be ambiguous."""
+        if not self.table.has_names:
+            return False
+        keys = tuple(dict.fromkeys(key for own in self.keys.values() for key in own))
+        return self.table.is_reordered(keys) or any(slot._needs_names for slot in self.linears.values())
+
     def filled(self) -> dict[str, Linear]:
         """The slots with their columns and levels. All the columns of a matrix stay unnamed."""
 
@@ -226,6 +234,8 @@ class Design:
             keys = self.keys[name]
             is_whole = slot.columns is None and keys == self.table.keys and not self.table.has_names
             levels = {key: self._levels[key] for key in keys if key in self._labelled}
-            return slot._twin(columns=None if is_whole else keys, levels=levels)
+            return slot._twin(
+                columns=None if is_whole else keys, levels=levels, _needs_names=self.needs_names
+            )
 
         return {name: fill(name, slot) for name, slot in self.linears.items()}

@@ -78,6 +78,11 @@ def simplex_slot(slot: Slot) -> tuple[bool, list[float] | None]:
     return is_free(slot), slot.params["alpha"].tolist() if isinstance(slot, Model) else None
 
 
+def is_tied(prefix: str, name: str, tied: Sequence[Hashable]) -> bool:
+    """A tie names a parameter in every column, or after the prefix of one."""
+    return name in tied or prefix + name in tied
+
+
 class Layout:
     """``components`` are models of the columns ``keys``. Without ``weights`` there is one, and no mixture."""
 
@@ -121,13 +126,11 @@ class Layout:
         group = (factor.keys, leaf._kind())
         self._groups.setdefault(group, []).append(Member(component, self._size, leaf))
         patterns = leaf._patterns(len(factor.keys))
-        ties = self._ties.setdefault(
-            group, [name in self._tied or factor.prefix + name in self._tied for name in patterns]
-        )
-        for (own_name, (pattern, length)), is_tied in zip(patterns.items(), ties):
+        ties = self._ties.setdefault(group, [is_tied(factor.prefix, name, self._tied) for name in patterns])
+        for (own_name, (pattern, length)), is_shared in zip(patterns.items(), ties):
             name = prefix + factor.prefix + own_name
-            lead = leads.setdefault((*group, own_name), name) if is_tied else name
-            if is_tied and any(
+            lead = leads.setdefault((*group, own_name), name) if is_shared else name
+            if is_shared and any(
                 other[0] == factor.keys and other[2] == own_name and other[1] != group[1] for other in leads
             ):
                 raise DataError(f"{own_name} can be tied only among components of one family and structure")

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import DataError
 from ..inputs.arrays import require, show
 from ..inputs.labels import plain
-from .model import EMPTY, Model, Node, Slot, check_priors, frozen
+from .model import EMPTY, Model, Node, Slot, Values, check_priors, frozen
 from .univariate import Univariate
 
 
@@ -32,6 +32,8 @@ class Linear(Node):
     columns: tuple[Hashable, ...] | None
     offset: Any
     levels: Mapping[Hashable, tuple[Hashable, ...]]
+    #: Whether it was fitted to columns in another order, so that a matrix could mean either.
+    _needs_names = False
 
     def __init__(
         self,
@@ -62,6 +64,10 @@ class Linear(Node):
             **({"levels": {key: list(own) for key, own in self.levels.items()}} if self.levels else {}),
         }
         return () if self.columns is None else (list(self.columns),), keywords
+
+    def _with(self, values: Values) -> "Linear":
+        linear = super()._with(values)
+        return linear._twin(_needs_names=True) if self._needs_names else linear
 
     def _has_intercept(self) -> bool:
         intercept = self._slots["intercept"]

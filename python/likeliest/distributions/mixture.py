@@ -17,8 +17,8 @@ from .categorical import Categorical
 from .compositions import probability_slot
 from .form import Domain
 from .imputation import impute
-from .independent import dotted, dotted_domains, side_by_side
-from .layout import Layout
+from .independent import Independent, dotted, dotted_domains, side_by_side
+from .layout import Layout, is_tied
 from .linear import has_linear
 from .model import EMPTY, Model, Slot, Values
 from .multivariate_normal import MultivariateNormal
@@ -31,9 +31,13 @@ from .vector import length_of
 _MOST_COMPONENTS = 4096
 
 
-def _is_named(name: str, tie: str) -> bool:
-    """A tie may name a parameter with or without its column."""
-    return name == tie or name.endswith(f".{tie}") or tie.endswith(f".{name}")
+def _has_parameter(component: Model, tie: str) -> bool:
+    """An Independent that awaits its columns may have any; the check is repeated once they are known."""
+    if isinstance(component, Independent) and isinstance(component.parts, Model):
+        return str(tie).rpartition(".")[2] in component._slots
+    return any(
+        is_tied(prefix, name, (tie,)) for part, _, prefix in component._factors(()) for name in part._slots
+    )
 
 
 class Mixture(RowModel, Univariate):
@@ -96,15 +100,12 @@ class Mixture(RowModel, Univariate):
                 f"weights has {length_of(weights)} entries, but there are {len(components)} components"
             )
         ties = (tied,) if isinstance(tied, str) else tuple(tied)
-        names = {name: None for part in components for name in part._slots} if ties else {}
         for tie in ties:
-            if not any(_is_named(name, tie) for name in names):
-                raise DataError(f"tied names {tie!r}, but the components' parameters are {show(list(names))}")
-            if (
-                sum(any(_is_named(name, tie) for name in part._slots) for part in components)
-                == 1
-                < len(components)
-            ):
+            holders = sum(_has_parameter(part, tie) for part in components)
+            if not holders:
+                names = list({name: None for part in components for name in part._slots})
+                raise DataError(f"tied names {tie!r}, but the components' parameters are {show(names)}")
+            if holders == 1 < len(components):
                 raise DataError(f"tied names {tie!r}, but only one component has it")
         slots = {"weights": weights, **dotted({f"{j}.": part for j, part in enumerate(components)})}
         self.__dict__.update(components=tuple(components), tied=ties, _slots=slots)
@@ -165,9 +166,13 @@ class Mixture(RowModel, Univariate):
 
     def _remembering(self, names: Keys) -> Any:
         named = super()._remembering(names)
-        if self._own_keys():
-            return named
-        parts = (part._remembering(names) if isinstance(part, RowModel) else part for part in self.components)
+        has_keys = bool(self._own_keys())
+        parts = (
+            part._remembering(names)
+            if isinstance(part, RowModel) and (not has_keys or part._own_keys())
+            else part
+            for part in self.components
+        )
         return named._twin(components=tuple(parts))
 
     def _layout(self, keys: Keys) -> Layout:
@@ -176,26 +181,27 @@ class Mixture(RowModel, Univariate):
     def _is_reusable(self) -> bool:
         return all(part._is_reusable() for part in self.components)
 
-    def _order(self, values: Values) -> list[int]:
-        """The order that sorts interchangeable components by location."""
-        weights, order = self._slots["weights"], list(range(len(self.components)))
+    def _interchangeable(self) -> list[list[int]]:
+        """The places of each set of components that the model does not tell apart."""
+        weights = self._slots["weights"]
         marks = (
             weights.params["alpha"]
             if isinstance(weights, Model)
-            else np.zeros(len(order))
+            else np.zeros(len(self.components))
             if weights is EMPTY
             else weights
         )
         kinds: dict[tuple[Model, float], list[int]] = {}
         for j, part in enumerate(self.components):
             kinds.setdefault((part, marks[j]), []).append(j)
-        for (part, _), places in kinds.items():
-            for place, j in zip(
-                places,
-                sorted(places, key=lambda j: part._filled(f"{j}.", values)._location())
-                if len(places) > 1
-                else places,
-            ):
+        return [places for places in kinds.values() if len(places) > 1]
+
+    def _order(self, values: Values) -> list[int]:
+        """The order that sorts interchangeable components by location."""
+        order = list(range(len(self.components)))
+        for places in self._interchangeable():
+            ranked = sorted(places, key=lambda j: self.components[j]._filled(f"{j}.", values)._location())
+            for place, j in zip(places, ranked):
                 order[place] = j
         return order
 

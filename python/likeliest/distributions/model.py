@@ -125,7 +125,7 @@ class Node(Saveable):
         positional, keywords = self._arguments()
         remembered = {
             name: value
-            for name in ("column_names", "has_open_total")
+            for name in ("column_names", "has_open_total", "needs_names")
             if (value := self.__dict__.get(f"_{name}"))
         }
         return "Model", (type(self).__name__, list(positional), keywords, remembered)

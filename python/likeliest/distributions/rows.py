@@ -12,7 +12,7 @@ from ..errors import DataError
 from ..inputs import frames
 from ..inputs.arrays import Array, as_numbers, unwrap
 from ..inputs.censored import Censored
-from ..inputs.table import Keys, Observations, Table
+from ..inputs.table import Keys, Observations, Table, matrix_order, unnamed_error
 from .layout import Layout
 from .model import Model
 
@@ -20,7 +20,7 @@ from .model import Model
 class RowModel(Model):
     """A model that the core evaluates through a ``Layout``."""
 
-    #: The names of the columns that it was fitted to, by which a frame is matched.
+    #: The names of the columns that it was fitted to, in the data's order, by which a frame is matched.
     _column_names: Keys | None = None
 
     def _layout(self, keys: Keys) -> Layout:
@@ -31,7 +31,11 @@ class RowModel(Model):
         return self._remembering(table.keys) if table.has_names and self._event_ndim else self
 
     def _remembering(self, names: Keys) -> Any:
-        return self._twin(_column_names=self._own_keys() or names)
+        if own := self._own_keys():
+            wanted = set(own)
+            names = tuple(name for name in names if name in wanted)
+            names = names if len(names) == len(own) else matrix_order(own)
+        return self._twin(_column_names=names)
 
     def _own_keys(self) -> Keys | None:
         """The columns that the model itself names."""
@@ -51,6 +55,8 @@ class RowModel(Model):
                 ), None
         if isinstance(x, Censored):
             return Table(x, "x"), None
+        if own_keys and self._column_names and self._column_names != matrix_order(own_keys):
+            raise unnamed_error("x", own_keys)
         values, width = unwrap(x, "x"), self._width()
         is_column = values.ndim <= 1 and width == 1
         if (

@@ -10,7 +10,8 @@ from ..inputs.arrays import Array
 from .compositions import Multinomial
 from .independent import Independent
 from .mixture import Mixture
-from .model import Model
+from .model import Model, is_linear
+from .real import VonMises
 from .scalar import Scalar
 from .stack import Stack
 
@@ -124,3 +125,10 @@ def with_open_total(family: Model) -> Model:
 
 def has_labels(model: Model) -> bool:
     return any(name.endswith("probs") for name in model._slots)
+
+
+def angles(model: Model) -> list[str]:
+    """The dotted names of the parameters that repeat with each turn."""
+    if isinstance(model, VonMises):
+        return ["mu.intercept" if is_linear(model._slots["mu"]) else "mu"]
+    return [prefix + name for prefix, part in _parts(model).items() for name in angles(part)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..distributions.categorical import Categorical
 from ..distributions.independent import Independent
+from ..distributions.layout import is_tied
 from ..distributions.mixture import Mixture
 from ..distributions.model import EMPTY, Model
 from ..distributions.multivariate_normal import MultivariateNormal
@@ -52,7 +53,7 @@ def check_present(
     keys = tuple(
         key
         for part, own, prefix in model._factors(table.keys)
-        if any(slot is EMPTY and not {name, prefix + name} & set(tied) for name, slot in part._slots.items())
+        if any(slot is EMPTY and not is_tied(prefix, name, tied) for name, slot in part._slots.items())
         for key in own
     )
     for column, code in np.argwhere(_flagged(lambda least: np.isnan(least[0]), labels, keys, rows, stream)):

@@ -10,7 +10,7 @@ from ..distributions.independent import Independent
 from ..distributions.model import Model, Values
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array
-from ..inputs.table import Observations, Table
+from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit, Outcome
 from ..results.uncertainty import Element, Uncertainty
 from .options import Options
@@ -22,6 +22,12 @@ class JoinedFit(Fit):
     #: Each fit, after what its parameters' names start with.
     _parts: list[tuple[str, Fit]]
     _weight: float
+    #: The data's columns, if they have names.
+    _names: Keys | None
+
+    def _distribution(self, values: Values) -> Any:
+        dist = super()._distribution(values)
+        return dist._remembering(self._names) if self._names else dist
 
     @property
     def _outcome(self) -> Outcome:
@@ -114,6 +120,7 @@ class ColumnsFit(JoinedFit):
     ) -> None:
         table, self._rows, self._options = Table(rows.x, rows.name), rows, options
         self.model = model = model._adapted(table, table.keys, rows)
+        self._names = table.keys if table.has_names else None
         starts = (
             {}
             if options.start is None
@@ -146,7 +153,7 @@ class BlocksFit(JoinedFit):
     """Fits of chunks, each by an ``Independent`` of some of the ``columns``."""
 
     def __init__(
-        self, columns: Iterable[Hashable], blocks: list[Fit], weight: float, options: Options
+        self, columns: Iterable[Hashable], blocks: list[Fit], sample: Table, weight: float, options: Options
     ) -> None:
         models = {
             column: part
@@ -155,6 +162,7 @@ class BlocksFit(JoinedFit):
         }
         self.model = Independent({column: models[column] for column in columns})
         self._parts, self._weight = [("", block) for block in blocks], weight
+        self._names = sample.keys if sample.has_names else None
         self._rows, self._options = blocks[-1]._rows, options
 
     @property

@@ -8,13 +8,14 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..distributions.categorical import Categorical
-from ..distributions.coefficients import packed
+from ..distributions.coefficients import check_centred, packed
 from ..distributions.design import Design
 from ..distributions.linear import Linear
 from ..distributions.model import EMPTY, Model, Values, is_free
 from ..distributions.real import Laplace
+from ..distributions.walk import angles
 from ..errors import ConvergenceError, DataError, NoEstimateError
-from ..inputs.arrays import Array, require
+from ..inputs.arrays import Array, require, show
 from ..inputs.table import Observations
 from ..results.bootstrap import resampled_weights
 from ..results.fit import Fit, Outcome
@@ -73,6 +74,9 @@ class BoundLinear:
         #: The slots in the core's order.
         self.names = sorted(design.linears, key=order.index)
         predictors = [design.predictor(name, order.index(name)) for name in self.names]
+        if self.family is None:
+            for name, slot in model._flat_slots().items():
+                check_centred(slot, name)
         if (count := self.classes * sum(len(predictor[1]) for predictor in predictors)) > _MOST_COEFFICIENTS:
             raise DataError(f"the model has {count:,} coefficients, but the limit is {_MOST_COEFFICIENTS:,}")
         self.compiled = core.Regression(
@@ -117,6 +121,13 @@ class LinearFit(Fit):
         if options.start is not None:
             free = [name for name, slot in bound.model._flat_slots().items() if is_free(slot)]
             start = bound.pack(values_of(options.start, free, "start"))
+            for name, keys in bound.design.keys.items():
+                own = getattr(options.start._slots.get(name), "columns", None) or keys
+                if own != keys and set(own) == set(keys):
+                    raise DataError(
+                        f"start's {name} reads {show(own)}, but the model's reads {show(keys)}; "
+                        "give Linear its columns in the start's order"
+                    )
         try:
             self._solution = bound.compiled.fit(
                 bound.data, start, (options.max_iter, options.tol, bool(options.regularize)), bound.name_of
@@ -262,10 +273,12 @@ class LinearFit(Fit):
         refits = {name: np.full((count, *np.shape(value)), np.nan) for name, value in self._estimates.items()}
         weights = np.ones(bound.design.count) if bound.weights is None else bound.weights.astype(float)
         settings = (self._options.max_iter, self._options.tol, bool(self._options.regularize))
+        # An angle's coefficients have twins a turn away, so each refit climbs from the estimate.
+        start = bound.pack(self._estimates) if angles(bound.model) else None
         for row, drawn in enumerate(resampled_weights(weights, count, seed)):
             try:
                 found = bound.compiled.fit(
-                    (*bound.data[:3], drawn, *bound.data[4:]), None, settings, bound.name_of
+                    (*bound.data[:3], drawn, *bound.data[4:]), start, settings, bound.name_of
                 )
             except (NoEstimateError, ConvergenceError):
                 continue

@@ -115,4 +115,31 @@ class MixtureFit(Fit):
         return self._bound.compiled.evaluate(self._bound.data, self._bound.layout.pack(values))
 
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
-        return refits(self.model, self._rows, self._options, count, seed)
+        found = refits(self.model, self._rows, self._options, count, seed)
+        if found and isinstance(self.model, Mixture):
+            self._match(self.model, found)
+        return found
+
+    def _match(self, model: Mixture, found: dict[str, Array]) -> None:
+        """Reorder each refit's components so that its responsibilities are closest to the fit's, in squared
+        distance. Sorting by location would swap components that differ only in spread."""
+        from scipy.optimize import linear_sum_assignment
+
+        table, sets, weights = self._bound.table, model._interchangeable(), self._rows.weights
+        if not sets:
+            return
+
+        def shares(values: Values) -> Array:
+            compiled, data = model._with(values)._layout(table.keys).bind(table, weights)
+            return np.asarray(np.nan_to_num(compiled.predict(data, "responsibilities")))
+
+        own = shares(self._estimates).T * (1 if weights is None else weights)
+        for row in range(len(next(iter(found.values())))):
+            values = {name: refit[row].copy() for name, refit in found.items()}
+            if any(np.isnan(value).any() for value in values.values()):
+                continue
+            overlap, order = own @ shares(values), np.arange(len(own))
+            for places in sets:
+                order[places] = np.take(places, linear_sum_assignment(-overlap[np.ix_(places, places)])[1])
+            for name, value in model._permuted(values, order).items():
+                found[name][row] = value

@@ -82,7 +82,10 @@ class _Surveyed(Chunk):
         self.names += [slot.offset for slot in linears.values() if isinstance(slot.offset, str)]
         self.labels.update({("data", key): cells for key, cells in design._labelled.items()})
         self.model = self.model._with(
-            {name: linears[name]._twin(columns=design.keys[name]) for name in linears}
+            {
+                name: linears[name]._twin(columns=design.keys[name], _needs_names=design.needs_names)
+                for name in linears
+            }
         )
         if self.rows.omit_missing:
             self.drop(design.gaps())
@@ -99,7 +102,7 @@ class _Surveyed(Chunk):
         )
         data, y = self.rows.table if self.names else None, self.labels.get(("y", 0))
         return Piece(
-            reservoir.plain(self.x, self.keys, positions, x_labels),
+            reservoir.plain(self.x, self.x.in_order(self.keys), positions, x_labels),
             None if data is None else reservoir.plain(data, tuple(self.names), positions, data_labels, True),
             None if y is None else objects(y.values)[y.indices[positions]],
             np.ones(len(positions)) if self.weights is None else self.weights[positions].astype(float),

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _likeliest as core
 from ..distributions.model import Values, is_free
 from ..distributions.scalar import Scalar
+from ..distributions.walk import with_named_knowns
 from ..errors import ConvergenceError
 from ..inputs.arrays import Array
 from ..inputs.table import Observations
@@ -22,6 +23,7 @@ class ScalarFit(Fit):
     model: Scalar
 
     def __init__(self, model: Scalar, rows: Observations, options: Options) -> None:
+        self._given = model
         self.model, self._data = model, data = bind(model, rows)
         self._compiled: core.Model = (
             model._compiled_model.regularized(data) if options.regularize else model._compiled_model
@@ -33,6 +35,9 @@ class ScalarFit(Fit):
         except ConvergenceError as error:
             error.last = self._named(error.last)
             raise
+
+    def _for_new_rows(self) -> Any:
+        return with_named_knowns(self.dist, self._given)
 
     def _free_names(self) -> list[str]:
         return [name for name, slot in self.model._slots.items() if is_free(slot)]

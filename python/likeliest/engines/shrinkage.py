@@ -158,34 +158,52 @@ def learn(grouped: Grouped, partition: core.Partition, name: str) -> tuple[Recor
     )
 
 
+def _shared(records: Records, tied: tuple[str, ...]) -> Records:
+    """An unseen group, which has the tied parameters of any group with an estimate."""
+    first = np.flatnonzero(records.codes < FAILED)[:1]
+    estimates, stderr = (
+        {name: values[name][first] for name in tied if len(first)}
+        for values in (records.estimates, records.stderr)
+    )
+    return Records.unseen(estimates, {})._replace(stderr=stderr)
+
+
 def with_posterior(
-    grouped: Grouped, partition: core.Partition, records: Records
+    grouped: Grouped, partition: core.Partition, records: Records, tied: tuple[str, ...]
 ) -> tuple[Records, Records | None, Model | None]:
     """The records with their posteriors if the prior is conjugate, that of an unseen group, and the
     posteriors' form."""
     free = {name: slot for name, slot in grouped.model._slots.items() if is_free(slot)}
     has_totals = isinstance(grouped.model, Scalar | Categorical | Multinomial)
+    unseen = _shared(records, tied) if tied else None
     if len(free) != 1 or EMPTY in free.values() or not has_totals:
-        return records, None, None
+        return records, unseen, None
     ((name, prior),) = free.items()
     total, is_valid = Totals(grouped, partition), np.append(records.codes < FAILED, True)
     # Neither a row with only some cells missing nor one measured without error has a conjugate posterior.
     widths = [grouped.model._slots.get(width) for width in ("sigma", "var") if name == "mu"]
     is_odd = total.has_gap | np.any([width == 0 for width in widths if width is not None], axis=0)
-    is_valid[total.labels[is_odd & ~total.is_left_out]] = False
+    odd = total.labels[is_odd & ~total.is_left_out]
+    if tied and (is_valid[odd].any() or not is_valid[:-1].any()):
+        is_valid[:] = False
+    is_valid[odd] = False
     total.keep(is_valid)
+
+    def pooled(values: Any) -> Array:
+        return np.full(total.size, total(values).sum())
+
     found: Any
     if isinstance(grouped.model, Scalar):
         known = {other: slot for other, slot in grouped.model._slots.items() if other != name}
         found = conjugate.of_scalar(
-            grouped.model, name, prior, known, total.columns, ~total.is_left_out, total
+            grouped.model, name, prior, known, total.columns, ~total.is_left_out, pooled if tied else total
         )
     else:
         found = stacked(Dirichlet(), {"alpha": prior.params["alpha"] + total.counts()}, (total.size,))
     if found is None:
-        return records, None, None
+        return records, unseen, None
     posterior = {key: _masked(value, is_valid) for key, value in found.params.items()}
     form = Dirichlet() if "alpha" in posterior else found._with(dict.fromkeys(posterior, EMPTY))
     last = {key: value[-1:] for key, value in posterior.items()}
-    unseen = Records.unseen({name: np.array([prior.mode()])}, last)
+    unseen = (unseen or Records.unseen({name: np.array([prior.mode()])}, {}))._replace(posterior=last)
     return records._replace(posterior={key: value[:-1] for key, value in posterior.items()}), unseen, form

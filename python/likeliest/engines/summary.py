@@ -124,7 +124,7 @@ class Summary:
         state = (
             self._parts(chunk.x, rows) if isinstance(model, Independent) else self._digested(chunk, weights)
         )
-        return self._holding(state, float(weights.sum()), (chunk.keys, chunk.x.has_names))
+        return self._holding(state, float(weights.sum()), (chunk.x.in_order(chunk.keys), chunk.x.has_names))
 
     def _of_numbers(self, rows: Observations) -> "Summary":
         compiled, data = self.model._compiled_model, bind(self.model, rows)[1]
@@ -191,7 +191,8 @@ class Summary:
             raise DataError(f"other is {show(other)}, but it must be a Summary of {self.model!r}")
         if self._state is None or other._state is None:
             return other if self._state is None else self
-        if self._columns[0] != other._columns[0]:
+        # A model that names its columns reads them in any order.
+        if self._columns[0] != other._columns[0] and not self.model._own_keys():
             is_reordered = set(self._columns[0]) == set(other._columns[0])
             raise (UnsummarisedError if is_reordered else DataError)(
                 f"one summary has the columns {list(self._columns[0])}, but the other has "

@@ -15,11 +15,23 @@ from .labels import Labelled
 Keys = tuple[Hashable, ...]
 
 
+def matrix_order(keys: tuple[Any, ...]) -> Keys:
+    """The order in which a matrix holds a model's own columns."""
+    return tuple(sorted(keys)) if all(type(key) is int for key in keys) else keys
+
+
+def unnamed_error(name: str, keys: Keys) -> DataError:
+    return DataError(
+        f"{name} has no column names, but the model reads {show(keys)} and was fitted to columns in another "
+        "order; pass a frame or a dict"
+    )
+
+
 class Table:
     """The columns of one argument. Each is converted when it is first asked for."""
 
     def __init__(self, value: Any, name: str, as_column: bool = False) -> None:
-        self.name = name
+        self.name, self.source = name, value
         #: The columns as one array, if that is how they came.
         self.matrix: Array | None = None
         self._numbers: dict[Hashable, tuple[Array, ...]] = {}
@@ -47,6 +59,19 @@ class Table:
     def select(self, keys: Keys, under: Keys | None = None) -> "Table":
         """The given columns, renamed to ``under``."""
         return Table({new: self.raw(key) for key, new in zip(keys, under or keys)}, self.name)
+
+    def in_order(self, keys: Keys) -> Keys:
+        """The given columns in the table's order, whether they are names or positions."""
+        wanted = set(keys)
+        own = tuple(key for key in self.keys if key in wanted)
+        return own if len(own) == len(keys) else matrix_order(keys)
+
+    def is_reordered(self, keys: Keys) -> bool:
+        """Whether reading a matrix as ``keys`` would take other columns than these, were their names gone."""
+        if self.has_names and all(type(key) is int for key in keys):
+            places = {key: place for place, key in enumerate(self.keys)}
+            return any(places.get(key, key) != key for key in keys)
+        return self.has_names and self.in_order(keys) != keys
 
     def count(self, keys: Keys = ()) -> int:
         """The number of rows, in which the given columns must agree."""

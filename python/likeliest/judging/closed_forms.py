@@ -87,7 +87,7 @@ def _gumbel(p: Any, q: Any) -> Any:
 
 def _weibull(p: Any, q: Any) -> Any:
     """−ln X is a Gumbel."""
-    (shape, scale), (other_shape, other) = p._values, q._values
+    (shape, scale), (other_shape, other) = p._shape_and_scale(), q._shape_and_scale()
     return _extremes(other_shape / shape, other_shape * np.log(other / scale))
 
 
@@ -168,7 +168,12 @@ _FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
     "MultivariateNormal": _multivariate_normal,
     "InverseWishart": _inverse_wishart,
 }
-_PARENTS = {"Exponential": "Gamma", "Bernoulli": "Binomial", "DirichletStack": "Dirichlet"}
+_PARENTS = {
+    "Exponential": "Gamma",
+    "Rayleigh": "Weibull",
+    "Bernoulli": "Binomial",
+    "DirichletStack": "Dirichlet",
+}
 
 
 def closed_form(p: Any, q: Any) -> Any:

@@ -21,7 +21,7 @@ from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
 from .candidates import candidates
 from .folds import held_out_loglik, row_weights
-from .measures import measures, mismatch
+from .measures import likelihood_measures, mismatch
 from .sample import masses_of
 
 
@@ -148,10 +148,11 @@ def _check_comparable(fits: dict[str, Fit], rows: Observations) -> None:
     kinds = {}
     for name, fit in fits.items():
         table = table_of(fit.model, rows)
-        kinds[name] = measures(fit.model, table.keys, table)
+        kinds[name] = likelihood_measures(fit.model, table.keys, table)
         first = next(iter(kinds))
-        if reason := mismatch((first, name), kinds[first], kinds[name]):
-            raise DataError(f"models cannot be ranked together: {reason}")
+        for other in kinds:
+            if reason := mismatch((other, name), kinds[other], kinds[name]):
+                raise DataError(f"models cannot be ranked together: {reason}")
         # Only a regression omits rows for the sake of columns other than the response.
         if rows.omit_missing and not np.array_equal(masses_of(fits[first]), masses_of(fit)):
             raise DataError(

@@ -13,7 +13,7 @@ from ..inputs.arrays import Array, one_of, show
 from ..inputs.table import Keys, Table
 from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
-from .measures import measures, mismatch
+from .measures import likelihood_measures, mismatch
 from .nesting import Nesting, nesting_of_fits, nesting_of_models
 from .sample import inputs_of, masses_of, own_keys
 from .simulation import (
@@ -66,7 +66,9 @@ def _cells(table: Table, key: Any) -> list[Array]:
 def _check_same_data(null_fit: Fit, fit: Fit) -> None:
     rows = [inputs_of(each)[0] for each in (null_fit, fit)]
     tables = [table_of(each.model, own) for each, own in zip((null_fit, fit), rows)]
-    kinds = [measures(each.model, table.keys, table) for each, table in zip((null_fit, fit), tables)]
+    kinds = [
+        likelihood_measures(each.model, table.keys, table) for each, table in zip((null_fit, fit), tables)
+    ]
     if len(kinds[0]) == len(kinds[1]) == 1:
         pairs = list(zip(*kinds))
         kinds[1] = dict(zip(kinds[0], kinds[1].values()))
@@ -96,7 +98,7 @@ def _columns(fit: Fit) -> Keys:
 def _check_alike(null_fit: Fit, fit: Fit) -> None:
     """What can be checked without the rows."""
     if reason := mismatch(
-        ("null_fit", "fit"), *(measures(own.model, _columns(own)) for own in (null_fit, fit))
+        ("null_fit", "fit"), *(likelihood_measures(own.model, _columns(own)) for own in (null_fit, fit))
     ):
         raise DataError(reason)
     if not math.isclose(null_fit.n, fit.n, rel_tol=1e-11):

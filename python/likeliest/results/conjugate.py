@@ -119,9 +119,11 @@ def _of_vector(
         return Dirichlet(
             prior.params["alpha"] + np.bincount(x[:, 0].astype(int), weights, len(model._labels))
         )
+    if np.isnan(x).any():
+        return None
     if isinstance(model, Multinomial):
         return Dirichlet(prior.params["alpha"] + weights @ x)
-    if np.isnan(x).any() or (name == "cov" and model.structure != "full"):
+    if name == "cov" and model.structure != "full":
         return None
     first, second = prior.params.values()
     if name == "cov":

@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..distributions.model import Model, Values, is_free, is_linear
+from ..distributions.linear import has_linear
+from ..distributions.model import Model, Values, is_free
+from ..distributions.prediction import array_keywords
+from ..distributions.scalar import Scalar
+from ..distributions.walk import slots_by_row
 from ..errors import DataError, Error
 from ..inputs import frames
 from ..inputs.arrays import Array
@@ -170,19 +174,34 @@ class Fit(Saveable, Intervals):
         return conjugate.posterior(self.model, *self._arrays())
 
     def predict(self, data: Any, **known: Any) -> Any:
-        """For a model with ``Linear`` slots: the distribution of each row of ``data``. A frame's columns are
-        matched by name. ``known`` replaces a known parameter or the ``offset``.
+        """For a family whose slots are ``Linear`` or given by row: the distribution of each row of ``data``.
+        A frame's columns are matched by name. ``known`` replaces a known parameter or the ``offset``; one
+        that was an array must be given, unless ``data`` is the very object that was fitted.
 
         >>> fit = lk.fit(lk.Normal(mu=lk.Linear()), [1, 3, 4, 8], data={"dose": [0, 1, 2, 3]})
         >>> fit.predict({"dose": [10]}).mean().round(9)
         array([22.7])
         """
-        if not any(is_linear(slot) or isinstance(slot, str) for slot in self.model._slots.values()):
+        dist = self._for_new_rows()
+        by_row = slots_by_row(dist).values() if isinstance(dist, Scalar) else ()
+        if not (has_linear(dist) or any(isinstance(slot, str | np.ndarray) for slot in by_row)):
             raise DataError(
-                f"{self.model!r} has no Linear slot, so every row has the same distribution: fit.dist, "
-                "whose predict method gives a mixture's components"
+                f"{self.model!r} has no Linear slot and is not a one-dimensional family with values by row, "
+                "so use fit.dist, whose predict method gives a mixture's components"
             )
-        return self.dist.given(data, **known)
+        if missing := [name for name in array_keywords(dist) if name not in known]:
+            table = self._rows.table if self._has_rows() else None
+            if table is None or table.source is not data:
+                raise DataError(
+                    f"{missing[0]} was an array for the fitted rows, so new rows need their own; "
+                    f"pass {missing[0]}=, or fit with the name of a column"
+                )
+            self._check_unchanged()
+        return dist.given(data, **known)
+
+    def _for_new_rows(self) -> Any:
+        """The fitted distribution, with the names of the columns that its slots read."""
+        return self.dist
 
     def to_frame(self, level: float = 0.95) -> Any:
         """A row for each of ``names``, with its estimate, its standard error and its Wald interval at

@@ -236,7 +236,7 @@ class GroupFits(Saveable, Reported):
 
     def at(self, keys: Any) -> "GroupFits":
         """The groups with these keys, in that order. A key that was not seen gets the status ``"unseen"``,
-        and the prior if there is a learned or conjugate one.
+        the shared value of a tied parameter, and otherwise the prior if there is a learned or conjugate one.
 
         >>> fits = lk.fit_groups(lk.Poisson(lk.Gamma(3, rate=1)), [3, 5], by=["a", "b"])
         >>> fits.at(["b", "new"]).posterior.mean()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..distributions.model import Model, Values
+from ..distributions.walk import angles
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, one_of, require, show, whole_number
 from ..inputs.table import Observations
@@ -168,6 +169,9 @@ class Intervals:
                 "method='profile'"
             )
         refits = self._refits(count, int(np.random.default_rng(rng).integers(2**63)))
+        for name in refits.keys() & angles(self.model):
+            turns = np.round((refits[name] - self._estimates[name]) / math.tau)
+            refits[name] = refits[name] - math.tau * turns
         if isinstance(target, str):
             if target not in refits:
                 target, index = self._uncertainty.elements[self.names.index(target)].targets[0]

@@ -44,7 +44,7 @@ def _with_columns(model: Model, keys: Iterable[Hashable], prior: Model | None) -
 
 
 class MAPRegressor(RegressorMixin, BaseEstimator):
-    """Regression under any family. It predicts the mean, or the median if there is none.
+    """Regression under any family. It predicts each row's mean, or its median if it has no mean.
 
     Args:
         model: A family with ``Linear`` slots; by default ``lk.Normal(mu=lk.Linear())``.
@@ -81,7 +81,9 @@ class MAPRegressor(RegressorMixin, BaseEstimator):
         rows = new_rows(self, X)
         dist = self.fit_.predict(self._named(rows))
         means = dist.mean()
-        return np.asarray(means if np.isfinite(means).all() else dist.ppf(0.5))
+        return np.asarray(
+            means if (has_mean := np.isfinite(means)).all() else np.where(has_mean, means, dist.ppf(0.5))
+        )
 
 
 class MAPClassifier(ClassifierMixin, BaseEstimator):
