@@ -50,11 +50,12 @@ def test_independent_columns_refuse_a_matrix_if_the_orders_differed(part):
     model, frame = lk.Independent({"b": part, "a": part}), FRAME[["a", "b"]]
     fits = [*copies(lk.fit(model, frame)), *copies(lk.fit(lk.Mixture(model, k=1), frame))]
     classifier = lk.fit_classifier(model, frame, np.arange(60) % 2)
-    dists = [fit.dist for fit in (*fits, lk.fit(model, chunks(frame)))]
+    groups = lk.fit_groups(model, frame, by=np.arange(60) % 2)
+    dists = [fit.dist for fit in (*fits, lk.fit(model, chunks(frame)), groups)]
     for dist in (*dists, dists[3].components[0], *copies(classifier)):
-        assert_allclose(dist.logpdf(frame), dist.logpdf(frame[["b", "a"]]))
+        assert_allclose(dist.logpdf(frame[:2]), dist.logpdf(frame[["b", "a"]][:2]))
         with pytest.raises(lk.DataError, match="another order"):
-            dist.logpdf(frame.to_numpy())
+            dist.logpdf(frame[:2].to_numpy())
 
 
 def test_a_start_is_matched_by_name_in_groups_and_classes():
@@ -93,7 +94,7 @@ def test_new_rows_never_take_a_training_array(model, known):
 def test_new_rows_need_their_own_truncation_bounds():
     fit = lk.fit(lk.Truncated(lk.Exponential(scale=lk.Linear()), low=YEARS), COUNTS, data=DOSES)
     with pytest.raises(lk.DataError, match="pass low="):
-        fit.predict(dict(DOSES))
+        fit.predict({"dose": [0, 0, 1, 1]})
     assert_allclose(fit.predict({"dose": [0, 1]}, low=[0, 10]).mean(), [1.5, 13.5], rtol=1e-6)
 
 

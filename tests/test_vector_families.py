@@ -281,7 +281,8 @@ def test_independent_columns_are_separate_fits(form):
     assert_allclose(fit.params["kind.probs"], [1 / 3, 2 / 3])
     assert fit.stderr["count.rate"] == pytest.approx(np.sqrt(counts.mean() / 60))
     assert fit.cov[fit.names.index("count.rate"), fit.names.index("kind.probs[0]")] == 0
-    assert np.isfinite(fit.dist.logpdf(fit.dist.sample(5, rng=0))).all()
+    drawn = dict(zip(["kind", "count", "u", "v"], fit.dist.sample(5, rng=0).T))
+    assert np.isfinite(fit.dist.logpdf(drawn)).all()
 
 
 def test_independent_columns_by_position_skip_only_their_own_gaps():

@@ -48,7 +48,9 @@ def side_by_side(parts: list[Any], axis_lengths: list[int]) -> Array:
 class Independent(RowModel):
     """One model for every column, or a model for each of some columns, by name or by position.
 
-    A tuple of columns takes a vector family. Results have names such as ``"age.sigma"``.
+    A tuple of columns takes a vector family. Results have names such as ``"age.sigma"``. Samples hold
+    named columns in the dict's order. If that differs from the order of the data that were fitted, new rows
+    must have names.
 
     >>> model = lk.Independent({"age": lk.Normal(), "visits": lk.Poisson()})
     >>> lk.fit(model, {"age": [30, 50], "visits": [1, 4]}).params

@@ -41,6 +41,11 @@ class RowModel(Model):
         """The columns that the model itself names."""
         return None
 
+    def _check_matrix(self) -> None:
+        """Refuse rows without names if they could be in either the model's order or the data's."""
+        if self._column_names and (own := self._own_keys()) and self._column_names != matrix_order(own):
+            raise unnamed_error("x", own)
+
     def _table(self, x: Any) -> tuple[Table, tuple[int, ...] | None]:
         """The rows of ``x``, and the shape that results take if that is not one value for each row."""
         own_keys = self._own_keys()
@@ -55,8 +60,8 @@ class RowModel(Model):
                 ), None
         if isinstance(x, Censored):
             return Table(x, "x"), None
-        if own_keys and self._column_names and self._column_names != matrix_order(own_keys):
-            raise unnamed_error("x", own_keys)
+        if own_keys:
+            self._check_matrix()
         values, width = unwrap(x, "x"), self._width()
         is_column = values.ndim <= 1 and width == 1
         if (

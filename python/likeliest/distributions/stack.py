@@ -119,6 +119,8 @@ class Stack(Model):
             return Stack(self.model._with({"n": 1.0}), probs, self.shape).logpdf(x)
         is_table = self.model._event_ndim and (isinstance(x, Mapping) or frames.is_foreign(x))
         if not (is_table and (table := Table(x, "x")).has_names):
+            if self.model._event_ndim:
+                self.model._check_matrix()
             return self._at("logpdf", x, self.model._event_ndim)
         count, names = table.count(), self.model._column_names or table.keys
         rows, columns = self._spread(np.arange(count)), {name: table.raw(name) for name in names}

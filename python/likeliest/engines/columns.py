@@ -130,7 +130,8 @@ class ColumnsFit(JoinedFit):
             }
         )
         self._parts = []
-        is_present = np.zeros(table.count(model._own_keys() or ()), bool)
+        columns = model._own_keys() or ()
+        count = table.count(columns)
         for part, keys, prefix in model._factors(table.keys):
             if starts and prefix not in starts:
                 raise DataError(
@@ -143,10 +144,10 @@ class ColumnsFit(JoinedFit):
             except NoEstimateError as error:
                 raise NoEstimateError(f"in {table.name}'s column {prefix[:-1]}, {error}") from None
             self._parts.append((prefix, fitted))
-            for key in keys if rows.omit_missing else ():
-                is_present |= table.is_present(key)
-        weights = np.ones(len(is_present)) if rows.weights is None else rows.weights
-        self._weight = float(np.sum(weights[is_present] if rows.omit_missing else weights, dtype=float))
+        weights = np.ones(count) if rows.weights is None else rows.weights
+        self._weight = float(
+            np.sum(weights[rows.counts(table, columns)] if rows.omit_missing else weights, dtype=float)
+        )
 
 
 class BlocksFit(JoinedFit):

@@ -63,13 +63,10 @@ class Grouped:
     @functools.cached_property
     def is_left_out(self) -> Array:
         """The rows that have no weight, or are omitted because all their cells are missing."""
-        is_out = np.zeros(self.count, bool) if self.rows.weights is None else self.rows.weights == 0
-        if self.rows.omit_missing and isinstance(self.model, Scalar):
-            is_out |= np.isnan(self.rows.vector()[0])
-        elif self.rows.omit_missing:
-            keys = self.model._own_keys() or self._table.keys
-            is_out |= ~np.any([self._table.is_present(key) for key in keys], axis=0)
-        return is_out
+        if isinstance(self.model, Scalar):
+            table = Table(self.rows.vector()[0], self.rows.name)
+            return ~self.rows.counts(table, table.keys)
+        return ~self.rows.counts(self._table, self.model._own_keys() or self._table.keys)
 
     def _spoil(self) -> None:
         for is_bad in filter(np.any, self._flaws):

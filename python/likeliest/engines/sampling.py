@@ -50,10 +50,10 @@ class Chunk:
         #: Each column of labels, by its argument and its key.
         self.labels = {("x", key): self.x.labels(key) for key in _label_keys(model, self.keys)}
         if rows.omit_missing:
-            self.drop(~np.any([self.is_present(key) for key in self.keys], axis=0))
-
-    def is_present(self, key: Hashable) -> Array:
-        return self.x.is_present(key) if ("x", key) in self.labels else ~np.isnan(self.x.numbers(key)[0])
+            # Read as numbers, a column shows its gaps without being sorted into labels.
+            for key in (key for key in self.keys if ("x", key) not in self.labels):
+                self.x.numbers(key)
+            self.drop(~rows.counts(self.x, self.keys))
 
     def drop(self, is_dropped: Array) -> None:
         if is_dropped.any():

@@ -171,7 +171,7 @@ class Summary:
         """The core's digest, and a row's total, which is all that a composition needs of a row."""
         bound = Bound.of(self.model, chunk.rows)
         if chunk.rows.omit_missing and not all(
-            chunk.is_present(key)[weights > 0].all() for key in chunk.keys
+            chunk.x.is_present(key)[weights > 0].all() for key in chunk.keys
         ):
             raise UnsummarisedError(
                 "rows with missing cells have no sufficient statistics; lk.Chunks fits them in a few passes"

@@ -31,7 +31,7 @@ class Table:
     """The columns of one argument. Each is converted when it is first asked for."""
 
     def __init__(self, value: Any, name: str, as_column: bool = False) -> None:
-        self.name, self.source = name, value
+        self.name, self._source = name, value
         #: The columns as one array, if that is how they came.
         self.matrix: Array | None = None
         self._numbers: dict[Hashable, tuple[Array, ...]] = {}
@@ -59,6 +59,12 @@ class Table:
     def select(self, keys: Keys, under: Keys | None = None) -> "Table":
         """The given columns, renamed to ``under``."""
         return Table({new: self.raw(key) for key, new in zip(keys, under or keys)}, self.name)
+
+    def is_of(self, value: Any) -> bool:
+        """Whether ``value`` is the very object that was read, or a mapping of its very columns."""
+        if isinstance(value, Mapping) and self._columns is not None:
+            return all(value.get(key) is column for key, column in self._columns.items())
+        return value is self._source
 
     def in_order(self, keys: Keys) -> Keys:
         """The given columns in the table's order, whether they are names or positions."""
@@ -91,7 +97,10 @@ class Table:
 
     def is_present(self, key: Hashable) -> Array:
         """Which cells of a column are not missing."""
-        if key not in self._labels and (key in self._numbers or isinstance(self.raw(key), Censored)):
+        raw = self.raw(key)
+        if type(raw) is np.ndarray and raw.ndim == 1 and raw.dtype.kind in "biuf":
+            return np.asarray(raw == raw)
+        if key not in self._labels and (key in self._numbers or isinstance(raw, Censored)):
             return ~np.isnan(self.numbers(key)[0])
         values, indices = self.labels(key)
         return np.asarray(~np.array([is_missing(value) for value in values], bool)[indices])
@@ -271,6 +280,13 @@ class Observations:
 
     def standing_for(self, chunks: Any) -> "Observations":
         return self._changed(chunks=chunks)
+
+    def counts(self, table: Table, keys: Keys) -> Array:
+        """Which rows count: those with a weight and, if missing cells are omitted, a cell among ``keys``."""
+        counts = np.ones(table.count(keys), bool) if self.weights is None else self.weights != 0
+        if self.omit_missing:
+            counts &= np.any([table.is_present(key) for key in keys], axis=0)
+        return counts
 
     def check_in_memory(self, what: str) -> None:
         if self.chunks is not None:

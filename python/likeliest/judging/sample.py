@@ -55,10 +55,7 @@ def is_binary(dist: Any) -> bool:
 
 def counted(table: Table, keys: Keys, rows: Observations) -> Array:
     """The positions of the rows that have a weight, and a cell that is not missing."""
-    counts = np.ones(table.count(keys), bool) if rows.weights is None else rows.weights > 0
-    if rows.omit_missing:
-        counts &= np.any([table.is_present(key) for key in keys], axis=0)
-    return np.flatnonzero(counts)
+    return np.flatnonzero(rows.counts(table, keys))
 
 
 def masses_of(fit: Fit) -> Array:

@@ -176,7 +176,7 @@ class Fit(Saveable, Intervals):
     def predict(self, data: Any, **known: Any) -> Any:
         """For a family whose slots are ``Linear`` or given by row: the distribution of each row of ``data``.
         A frame's columns are matched by name. ``known`` replaces a known parameter or the ``offset``; one
-        that was an array must be given, unless ``data`` is the very object that was fitted.
+        that was an array must be given, unless ``data`` is what was fitted, and not a copy.
 
         >>> fit = lk.fit(lk.Normal(mu=lk.Linear()), [1, 3, 4, 8], data={"dose": [0, 1, 2, 3]})
         >>> fit.predict({"dose": [10]}).mean().round(9)
@@ -191,10 +191,9 @@ class Fit(Saveable, Intervals):
             )
         if missing := [name for name in array_keywords(dist) if name not in known]:
             table = self._rows.table if self._has_rows() else None
-            if table is None or table.source is not data:
+            if table is None or not table.is_of(data):
                 raise DataError(
-                    f"{missing[0]} was an array for the fitted rows, so new rows need their own; "
-                    f"pass {missing[0]}=, or fit with the name of a column"
+                    f"{missing[0]} holds the values of the fitted rows, so for new rows pass {missing[0]}="
                 )
             self._check_unchanged()
         return dist.given(data, **known)
