@@ -281,7 +281,8 @@ def test_independent_columns_are_separate_fits(form):
     assert_allclose(fit.params["kind.probs"], [1 / 3, 2 / 3])
     assert fit.stderr["count.rate"] == pytest.approx(np.sqrt(counts.mean() / 60))
     assert fit.cov[fit.names.index("count.rate"), fit.names.index("kind.probs[0]")] == 0
-    assert np.isfinite(fit.dist.logpdf(fit.dist.sample(5, rng=0))).all()
+    drawn = dict(zip(["kind", "count", "u", "v"], fit.dist.sample(5, rng=0).T))
+    assert np.isfinite(fit.dist.logpdf(drawn)).all()
 
 
 def test_independent_columns_by_position_skip_only_their_own_gaps():
@@ -303,3 +304,10 @@ def test_independent_columns_by_position_skip_only_their_own_gaps():
 def test_a_column_with_no_values_gets_no_invented_estimate(model):
     with pytest.raises((lk.DataError, lk.NoEstimateError), match="empty"):
         lk.fit(model, {"full": ROWS[:, 0], "empty": np.full(60, np.nan)}, nan_policy="omit")
+
+
+def test_a_multinomial_with_missing_cells_has_no_exact_posterior():
+    model = lk.Multinomial(5, lk.Dirichlet([2, 2, 2]))
+    for row in ([1, np.nan, np.nan], [np.nan, np.nan, 1]):
+        with pytest.raises(lk.DataError, match=r"lk\.grid"):
+            _ = lk.fit(model, [[1, 2, 2], row], nan_policy="omit").posterior

@@ -11,14 +11,15 @@ from ..distributions.independent import Independent
 from ..distributions.linear import has_linear
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model
+from ..distributions.walk import families, slots_by_row
 from ..errors import NoRowsError
 from ..inputs.arrays import Array, require
 from ..inputs.censored import Censored
 from ..inputs.grouping import objects
 from ..inputs.labels import Labelled
-from ..inputs.table import Keys, Observations, Table
+from ..inputs.table import Keys, Observations
 from . import classes, reservoir
-from .grouped import families, slots_by_row
+from .binding import table_of
 from .jobs import Job
 from .reservoir import Piece, Reservoir
 
@@ -39,8 +40,7 @@ class Chunk:
 
     def __init__(self, model: Any, rows: Observations) -> None:
         self.model, self.rows, self.weights = model, rows, rows.weights
-        is_column = not model._event_ndim and isinstance(rows.x, list | tuple)
-        self.x = Table(rows.x, rows.name, as_column=is_column)
+        self.x = table_of(model, rows)
         self.keys: Keys = getattr(model, "_own_keys", lambda: None)() or self.x.keys
         self.count = self.x.count(self.keys)
         rows.check_length(self.count)
@@ -50,10 +50,10 @@ class Chunk:
         #: Each column of labels, by its argument and its key.
         self.labels = {("x", key): self.x.labels(key) for key in _label_keys(model, self.keys)}
         if rows.omit_missing:
-            self.drop(~np.any([self.is_present(key) for key in self.keys], axis=0))
-
-    def is_present(self, key: Hashable) -> Array:
-        return self.x.is_present(key) if ("x", key) in self.labels else ~np.isnan(self.x.numbers(key)[0])
+            # Read as numbers, a column shows its gaps without being sorted into labels.
+            for key in (key for key in self.keys if ("x", key) not in self.labels):
+                self.x.numbers(key)
+            self.drop(~rows.counts(self.x, self.keys))
 
     def drop(self, is_dropped: Array) -> None:
         if is_dropped.any():
@@ -82,7 +82,10 @@ class _Surveyed(Chunk):
         self.names += [slot.offset for slot in linears.values() if isinstance(slot.offset, str)]
         self.labels.update({("data", key): cells for key, cells in design._labelled.items()})
         self.model = self.model._with(
-            {name: linears[name]._twin(columns=design.keys[name]) for name in linears}
+            {
+                name: linears[name]._twin(columns=design.keys[name], _needs_names=design.needs_names)
+                for name in linears
+            }
         )
         if self.rows.omit_missing:
             self.drop(design.gaps())
@@ -99,7 +102,7 @@ class _Surveyed(Chunk):
         )
         data, y = self.rows.table if self.names else None, self.labels.get(("y", 0))
         return Piece(
-            reservoir.plain(self.x, self.keys, positions, x_labels),
+            reservoir.plain(self.x, self.x.in_order(self.keys), positions, x_labels),
             None if data is None else reservoir.plain(data, tuple(self.names), positions, data_labels, True),
             None if y is None else objects(y.values)[y.indices[positions]],
             np.ones(len(positions)) if self.weights is None else self.weights[positions].astype(float),

@@ -15,7 +15,7 @@ from ..distributions.independent import Independent
 from ..distributions.linear import Linear
 from ..distributions.model import EMPTY, Model, is_linear
 from ..distributions.real import Normal
-from ..engines.grouped import slots_by_row
+from ..distributions.walk import has_labels, slots_by_row
 from ..errors import DataError
 from ..fitting import fit
 from ..inputs.arrays import Array
@@ -44,7 +44,7 @@ def _with_columns(model: Model, keys: Iterable[Hashable], prior: Model | None) -
 
 
 class MAPRegressor(RegressorMixin, BaseEstimator):
-    """Regression under any family. It predicts the mean, or the median if there is none.
+    """Regression under any family. It predicts each row's mean, or its median if it has no mean.
 
     Args:
         model: A family with ``Linear`` slots; by default ``lk.Normal(mu=lk.Linear())``.
@@ -81,7 +81,9 @@ class MAPRegressor(RegressorMixin, BaseEstimator):
         rows = new_rows(self, X)
         dist = self.fit_.predict(self._named(rows))
         means = dist.mean()
-        return np.asarray(means if np.isfinite(means).all() else dist.ppf(0.5))
+        return np.asarray(
+            means if (has_mean := np.isfinite(means)).all() else np.where(has_mean, means, dist.ppf(0.5))
+        )
 
 
 class MAPClassifier(ClassifierMixin, BaseEstimator):
@@ -157,7 +159,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _rows(self, X: Any, reset: bool) -> Any:
-        takes_labels = self.model is not None and any(name.endswith("probs") for name in self.model._slots)
+        takes_labels = self.model is not None and has_labels(self.model)
         is_named = isinstance(getattr(self.model, "_own_keys", lambda: None)(), tuple)
         options = (
             {"skip_check_array": True}
