@@ -356,3 +356,12 @@ def test_a_mixture_within_columns():
 def test_refusals(model, y, options, message):
     with pytest.raises(lk.DataError, match=message):
         lk.fit_classifier(model, [1, 2, 7, 9], y, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"model": lk.Mixture(lk.Normal(), k=2)}, {"model": lk.Logistic(), "tied": ["scale"]}]
+)
+def test_a_classifier_says_that_max_iter_stopped_it(options):
+    rows = {"x": np.random.default_rng(0).gamma(2, size=200), "y": np.arange(200) % 2, **options}
+    assert not lk.fit_classifier(**rows).is_stopped
+    assert lk.from_json(lk.fit_classifier(**rows, max_iter=0, tol=0).to_json()).is_stopped

@@ -80,3 +80,13 @@ def test_a_class_or_a_lone_component_has_the_map_of_its_rows():
     assert lk.fit(lk.Mixture(model, k=1), x).logpost == pytest.approx(best)
     classifier = lk.fit_classifier(model, np.r_[x, x - 10], [0] * 10 + [1] * 10)
     assert logpost(**classifier.dists[0].params) == pytest.approx(best)
+
+
+def test_many_rows_tell_apart_two_components_that_a_subsample_cannot():
+    rng, centres = (
+        np.random.default_rng(7),
+        np.array([[0, 1.7], [-1.5, -5], [-2.6, -5.6], [0.3, 7.6], [-2.8, -3.5]]),
+    )
+    x = centres[rng.integers(5, size=400_000)] + rng.normal(size=(400_000, 2))
+    truth = lk.Mixture([lk.MultivariateNormal(centre, np.eye(2)) for centre in centres], weights=[0.2] * 5)
+    assert lk.fit(lk.Mixture(lk.MultivariateNormal(), k=5), x).loglik > truth.loglik(x)

@@ -17,6 +17,8 @@ PAIRS = [
     (ours.BayesClassifier, naive_bayes.GaussianNB, True),
     (partial(ours.GaussianMixture, 2), partial(mixture.GaussianMixture, 2, random_state=0), True),
 ]
+#: scikit-learn's own defaults: one start, and a loose tolerance.
+ONE_START = partial(ours.GaussianMixture, 2, n_init=1, tol=1e-3)
 
 
 def cases() -> Iterator[Case]:
@@ -31,14 +33,16 @@ def cases() -> Iterator[Case]:
             def score(fitted, X=X[: 10**5], y=y[: 10**5]):
                 return fitted.score(X, y)
 
-            yield Case(
-                f"{name}.fit, n={label}, 7 columns",
-                "scikit-learn",
-                2,
-                Contender(lambda make=make, X=X, y=y: make().fit(X, y), score),
-                Contender(lambda peer=peer, X=X, y=y: peer().fit(X, y), score, uses_blas=True),
-                lambda first, second: first > second - 1e-3,
-            )
+            variants = [("", make, 1e-3)] + [(", one start", ONE_START, 0.05)] * (name == "GaussianMixture")
+            for variant, own, slack in variants:
+                yield Case(
+                    f"{name}.fit, n={label}, 7 columns{variant}",
+                    "scikit-learn",
+                    2,
+                    Contender(lambda own=own, X=X, y=y: own().fit(X, y), score),
+                    Contender(lambda peer=peer, X=X, y=y: peer().fit(X, y), score, uses_blas=True),
+                    lambda first, second, slack=slack: first > second - slack,
+                )
             yield Case(
                 f"{name}.predict, n={label}, 7 columns",
                 "scikit-learn",

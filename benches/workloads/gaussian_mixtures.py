@@ -90,12 +90,13 @@ def cases() -> Iterator[Case]:
             Contender(partial(dist.responsibilities, x)),
             peer,
         )
-    for label, rows, d, k, target in [
-        ("1e6", 10**6, 2, 5, 10),
-        ("272", 272, 2, 2, 2),
-        ("30011", 30011, 6, 4, 2),
+    for label, rows, d, k, gap, target in [
+        ("n=1e6, d=2, k=5", 10**6, 2, 5, 24, 10),
+        ("n=1e6, d=2, k=5, two centres 1.2 σ apart", 10**6, 2, 5, 8, 10),
+        ("n=272, d=2, k=2", 272, 2, 2, 8, 2),
+        ("n=30011, d=6, k=4", 30011, 6, 4, 8, 2),
     ]:
-        x = clusters(rows, d, k, gap=8)[0]
+        x = clusters(rows, d, k, gap)[0]
         ours = Contender(
             lambda x=x, k=k: lk.fit(lk.Mixture(lk.MultivariateNormal(), k=k), x).dist,
             lambda dist, x=x: dist.loglik(x),
@@ -106,5 +107,5 @@ def cases() -> Iterator[Case]:
             uses_blas=True,
         )
         yield Case(
-            f"whole default fit, n={label}, d={d}, k={k}", "scikit-learn", target, ours, peer, no_worse
+            f"whole default fit, {label}", "scikit-learn", target, ours, peer, no_worse
         )

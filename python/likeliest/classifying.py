@@ -82,7 +82,7 @@ def fit_classifier(
             class_columns.check_present(model, table, ties, labels, rows, stream)
         if stream is not None:
             rows = streams.attached(stream, streams.ClassesJob(joint, labels, names), rows)
-        dists = classes.fit_jointly(joint, rows, codes, options)
+        dists, is_stopped = classes.fit_jointly(joint, rows, codes, options)
     else:
 
         def fit_class(index: int) -> Fit:
@@ -94,7 +94,7 @@ def fit_classifier(
                 options,
             )
 
-        dists = classes.fit_apart(labels, fit_class)
+        dists, is_stopped = classes.fit_apart(labels, fit_class)
         if regularize:
             dists = class_columns.levelled(dists, table.keys, labels, rows, stream)
     counts = (
@@ -102,4 +102,6 @@ def fit_classifier(
         if stream is None
         else np.array([stream.class_weights[label] for label in labels])
     )
-    return Classifier._unchecked(labels, classes.class_probabilities(class_prior, labels, counts), dists)
+    return Classifier._unchecked(
+        labels, classes.class_probabilities(class_prior, labels, counts), dists, is_stopped
+    )

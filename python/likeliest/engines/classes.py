@@ -28,6 +28,8 @@ from .options import Options
 
 #: A penalty of (ln θ / 3)² / 2. It lifts the mean of n zeros to about 1 / n.
 _NEAR_ONE = LogNormal(9, 3)
+#: Each class's distribution, and whether ``max_iter`` stopped the search for any.
+Found = tuple[list[Model], bool]
 
 
 def class_cells(rows: Observations) -> Labelled:
@@ -185,18 +187,19 @@ def _estimated(model: Model, factors: list[Factor], prefix: str, values: Values)
     return parts[0]
 
 
-def fit_jointly(model: Mixture, rows: Observations, codes: Array, options: Options) -> list[Model]:
+def fit_jointly(model: Mixture, rows: Observations, codes: Array, options: Options) -> Found:
     bound = bound_jointly(model, rows, codes, bool(options.regularize))
-    values = bound.layout.unpack(bound.compiled.fit_classes(bound.data, options.settings()))
+    theta, is_stopped = bound.compiled.fit_classes(bound.data, options.settings())
+    values = bound.layout.unpack(theta)
     dists = [
         _estimated(model.components[0], factors, f"{index}.", values)
         for index, factors in enumerate(bound.layout.factors)
     ]
-    return [dist._named(bound.table) if isinstance(dist, RowModel) else dist for dist in dists]
+    return [dist._named(bound.table) if isinstance(dist, RowModel) else dist for dist in dists], is_stopped
 
 
-def fit_apart(labels: Keys, fit_class: Callable[[int], Fit]) -> list[Model]:
-    dists = []
+def fit_apart(labels: Keys, fit_class: Callable[[int], Fit]) -> Found:
+    dists, is_stopped = [], False
     for index, label in enumerate(labels):
         try:
             fit = fit_class(index)
@@ -207,4 +210,5 @@ def fit_apart(labels: Keys, fit_class: Callable[[int], Fit]) -> list[Model]:
         except (DataError, NoEstimateError) as error:
             raise type(error)(f"in the class {label!r}, {error}") from None
         dists.append(_without_rows(fit.dist))
-    return dists
+        is_stopped |= fit.status == "stopped"
+    return dists, is_stopped

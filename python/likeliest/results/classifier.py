@@ -55,7 +55,11 @@ class Classifier(Reported, Saveable):
     (['high', 'low'], 8.0)
     """
 
-    def __init__(self, labels: Sequence[Hashable], class_prior: Any, dists: Sequence[Model]) -> None:
+    def __init__(
+        self, labels: Sequence[Hashable], class_prior: Any, dists: Sequence[Model], is_stopped: bool = False
+    ) -> None:
+        #: Whether ``max_iter`` ran out before some class's fit had converged.
+        self.is_stopped = bool(is_stopped)
         self._prior = Categorical(class_prior, labels=labels)
         #: The distribution of the rows in each class, in the order of ``classes``.
         self.dists = tuple(dists)
@@ -66,15 +70,22 @@ class Classifier(Reported, Saveable):
             raise DataError("the classes' distributions must have parameters of the same names and shapes")
 
     @classmethod
-    def _unchecked(cls, labels: tuple[Hashable, ...], probs: Array, dists: Sequence[Model]) -> "Classifier":
+    def _unchecked(
+        cls, labels: tuple[Hashable, ...], probs: Array, dists: Sequence[Model], is_stopped: bool
+    ) -> "Classifier":
         """For what a fit found. The checks would take a fifth of a small fit's time."""
         classifier, probs.flags.writeable = object.__new__(cls), False
         classifier._prior = Categorical()._twin(labels=labels, _slots={"probs": probs})
-        classifier.dists = tuple(dists)
+        classifier.dists, classifier.is_stopped = tuple(dists), is_stopped
         return classifier
 
     def _saved(self) -> tuple[str, tuple[Any, ...]]:
-        return "Classifier", (list(self._prior._labels), self.class_prior, list(self.dists))
+        return "Classifier", (
+            list(self._prior._labels),
+            self.class_prior,
+            list(self.dists),
+            *[True] * self.is_stopped,
+        )
 
     @functools.cached_property
     def classes(self) -> Array:
@@ -153,7 +164,10 @@ class Classifier(Reported, Saveable):
         left_out = [f"{len(self.dists) - len(params):,} more classes"] * (len(self.dists) > len(params))
         left_out += ["more parameters"] * (len(numbers) > _MOST_SHOWN_NUMBERS)
         return Report(
-            [f"Classifier of {len(self.dists):,} classes, each {type(self.dists[0]).__name__}"],
+            [
+                f"Classifier of {len(self.dists):,} classes, each {type(self.dists[0]).__name__}"
+                + ": stopped" * self.is_stopped
+            ],
             ["", *(shortened(label, 20) for label in self._prior._labels[: len(params)])],
             rows,
             [f"dists has {' and '.join(left_out)}"] if left_out else [],

@@ -33,6 +33,25 @@ def is_clean(estimator: Any, X: Any) -> bool:
     )
 
 
+def takes_as_is(estimator: Any, X: Any, y: Any, kinds: str) -> bool:
+    """Whether scikit-learn's checks, which outlast a small fit, would pass these training rows unchanged. If
+    so this records their width, as those do. ``kinds`` are the dtypes that y may have."""
+    is_plain = (
+        type(X) is type(y) is np.ndarray
+        and X.dtype in FLOATS
+        and y.dtype.kind in kinds
+        and X.ndim == 2
+        and y.shape == X.shape[:1]
+        and 0 < X.size < 10**6
+        and not hasattr(estimator, "feature_names_in_")
+        and np.isfinite(X).all()
+        and np.isfinite(y).all()
+    )
+    if is_plain:
+        estimator.n_features_in_ = X.shape[1]
+    return bool(is_plain)
+
+
 def new_rows(estimator: Any, X: Any) -> Array:
     check_is_fitted(estimator)
     if is_clean(estimator, X) and X.size < 10_000 and np.isfinite(X).all():

@@ -20,7 +20,9 @@ from ..errors import DataError
 from ..fitting import fit
 from ..inputs.arrays import Array
 from ..logspace import log_softmax, softmax
-from .shared import FLOATS, is_clean, linear_scores, new_rows, weakly_if_needed
+from .shared import FLOATS, is_clean, linear_scores, new_rows, takes_as_is, weakly_if_needed
+
+_NAIVE = Independent(Normal())
 
 
 def _weights(sample_weight: Any, X: Any) -> Array | None:
@@ -67,7 +69,8 @@ class MAPRegressor(RegressorMixin, BaseEstimator):
         return dict(zip(self.feature_names_in_, X.T)) if hasattr(self, "feature_names_in_") else X
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True)
+        if not takes_as_is(self, X, y, "fi"):
+            X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True)
         keys = getattr(self, "feature_names_in_", range(X.shape[1]))
         model = _with_columns(Normal(Linear()) if self.model is None else self.model, keys, self.prior)
         self.fit_ = weakly_if_needed(fit, model, y, data=self._named(X), weights=_weights(sample_weight, X))
@@ -101,8 +104,9 @@ class MAPClassifier(ClassifierMixin, BaseEstimator):
         self.prior = prior
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, X, y, dtype=FLOATS)
-        check_classification_targets(y)
+        if not takes_as_is(self, X, y, "biu"):
+            X, y = validate_data(self, X, y, dtype=FLOATS)
+            check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise DataError(f"y holds one class, {self.classes_[0]!r}, but a classifier needs two")
@@ -169,10 +173,11 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         return validate_data(self, X, reset=reset, **options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        y = column_or_1d(validate_data(self, y=y), warn=True)
-        X = self._rows(X, reset=True)
-        check_classification_targets(y)
-        model = Independent(Normal()) if self.model is None else self.model
+        if not takes_as_is(self, X, y, "biu"):
+            y = column_or_1d(validate_data(self, y=y), warn=True)
+            X = self._rows(X, reset=True)
+            check_classification_targets(y)
+        model = _NAIVE if self.model is None else self.model
         options = {
             "class_prior": self.class_prior,
             "tied": self.tied,

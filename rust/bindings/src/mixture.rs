@@ -264,17 +264,18 @@ impl PyMixture {
         ))
     }
 
-    /// θ for rows whose classes are known.
+    /// θ for rows whose classes are known, and whether `max_iter` stopped its search.
     fn fit_classes<'py>(
         &self,
         py: Python<'py>,
         data: Data<'py>,
         settings: SettingsOf,
-    ) -> PyResult<Vector<'py>> {
+    ) -> PyResult<(Vector<'py>, bool)> {
         let fit = |mixture: &Mixture, rows: &Rows| {
             mixture::fit_classes(mixture, rows, &settings_from(settings, &|_| ()))
         };
-        Ok(PyArray1::from_vec(py, detached(py, self.checked(&data, fit)?)?))
+        let (theta, is_stopped) = detached(py, self.checked(&data, fit)?)?;
+        Ok((PyArray1::from_vec(py, theta), is_stopped))
     }
 
     fn digest(&self, py: Python<'_>, data: Data<'_>, with_statistics: bool) -> PyResult<Vec<u8>> {

@@ -1,7 +1,7 @@
 //! Dense symmetric matrices, square and row-major.
 
-use crate::simd::slices::{add_scaled, dot};
-use crate::simd::with_lanes;
+use crate::simd::slices::{add_scaled, dot, products};
+use crate::simd::{Lanes, with_lanes};
 
 #[inline]
 fn inner(a: &[f64], b: &[f64]) -> f64 {
@@ -11,18 +11,65 @@ fn inner(a: &[f64], b: &[f64]) -> f64 {
 /// Overwrites the lower triangle with L, where L Lᵀ = A. Fails if a pivot is at most `least` times its
 /// diagonal entry: a test of rank that does not depend on units.
 pub fn cholesky(a: &mut [f64], size: usize, least: f64) -> bool {
-    for i in 0..size {
-        let (above, row) = a.split_at_mut(i * size);
-        for j in 0..i {
-            row[j] = (row[j] - inner(&row[..j], &above[j * size..][..j])) / above[j * size + j];
+    factorise(a, size, least, false)
+}
+
+/// As `cholesky`, but a row that fails the test counts as spanned by the earlier ones, and gets a column of
+/// zeros.
+pub fn semidefinite_cholesky(a: &mut [f64], size: usize, least: f64) {
+    factorise(a, size, least, true);
+}
+
+/// Four columns at a time, whose products with the earlier columns share their loads.
+fn factorise(a: &mut [f64], size: usize, least: f64, may_fail: bool) -> bool {
+    for left in (0..size).step_by(4) {
+        let width = 4.min(size - left);
+        let floors: [f64; 4] =
+            std::array::from_fn(|j| least * a[(left + j.min(width - 1)) * (size + 1)].abs());
+        let done = left / 8 * 8;
+        if done > 0 {
+            with_lanes!(V => match V::WIDTH {
+                8 => subtract_products::<V, 4>(a, size, left, done),
+                _ => subtract_products::<V, 2>(a, size, left, done),
+            });
         }
-        let pivot = row[i] - inner(&row[..i], &row[..i]);
-        if !(pivot > least * row[i].abs() && pivot.is_finite()) {
-            return false;
+        for j in left..left + width {
+            let (above, below) = a[..size * size].split_at_mut((j + 1) * size);
+            let (own, pivot) = above[j * size + done..].split_at_mut(j - done);
+            let square = pivot[0] - own.iter().map(|x| x * x).sum::<f64>();
+            let is_regular = square > floors[j - left] && square.is_finite();
+            if !(is_regular || may_fail) {
+                return false;
+            }
+            pivot[0] = if is_regular { square.sqrt() } else { 0.0 };
+            for row in below.chunks_exact_mut(size) {
+                let rest = row[j] - row[done..j].iter().zip(&*own).map(|(x, y)| x * y).sum::<f64>();
+                row[j] = if is_regular { rest / pivot[0] } else { 0.0 };
+            }
         }
-        row[i] = pivot.sqrt();
     }
     true
+}
+
+/// Takes what the first `done` columns of L account for out of four columns from `left`, on and below the
+/// diagonal.
+#[inline(always)]
+fn subtract_products<V: Lanes, const J: usize>(a: &mut [f64], size: usize, left: usize, done: usize) {
+    for top in (left..size).step_by(J) {
+        let row = |index: usize| &a[index.min(size - 1) * size..];
+        let sums = products::<V, J>(
+            std::array::from_fn(|i| row(left + i)),
+            std::array::from_fn(|j| row(top + j)),
+            done,
+        );
+        for j in 0..J {
+            for i in 0..4 {
+                if top + j < size && left + i <= top + j {
+                    a[(top + j) * size + left + i] -= sums[i][j].sum();
+                }
+            }
+        }
+    }
 }
 
 /// Overwrites `b` with A⁻¹ b, given A's Cholesky factor.

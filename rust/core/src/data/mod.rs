@@ -13,7 +13,7 @@ pub use column::{Buffer, Column, Operand, Source};
 pub use extent::Extent;
 pub use histogram::histogram;
 pub use lines::Lines;
-pub use order::{median, quantiles};
+pub use order::{key_of, median, quantiles, value_of};
 pub use summary::{Statistic, Summary};
 pub use table::Table;
 pub use walk::{Axes, Walk};

@@ -51,8 +51,8 @@ impl Family<2> for Beta {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, gaps: [f64; 2]) -> T {
-        (p.a - 1.0) * gaps[0] + (p.b - 1.0) * gaps[1]
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, gaps: [T::Lanes; 2]) -> T {
+        (p.a - 1.0).scaled(gaps[0]) + (p.b - 1.0).scaled(gaps[1])
     }
 
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {

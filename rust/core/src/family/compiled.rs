@@ -159,7 +159,11 @@ impl<F: Family<N>, const N: usize> Compiled<F, N> {
                 }
                 Event::Summarised(spread) if F::STATISTIC.is_some() => {
                     let term = F::log_density(&p, query.x.load::<V>(start));
-                    let cost = F::spread_cost(&p, query.x.load::<V>(start), spread);
+                    let cost = F::spread_cost(
+                        &p,
+                        query.x.load::<V>(start),
+                        [spread[0].load(start), spread[1].load(start)],
+                    );
                     let term = (term - cost).except(!cost.below(f64::INFINITY), f64::NEG_INFINITY);
                     (start..end).step_by(V::WIDTH).for_each(
                         #[inline(always)]

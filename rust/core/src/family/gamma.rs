@@ -74,8 +74,8 @@ impl Family<2> for Gamma {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, [gap, _]: [f64; 2]) -> T {
-        (p.shape - 1.0) * gap
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, [gap, _]: [T::Lanes; 2]) -> T {
+        (p.shape - 1.0).scaled(gap)
     }
 
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
@@ -94,14 +94,21 @@ impl Family<2> for Gamma {
 pub fn shape_for(gap: f64) -> f64 {
     // Minka (2002) gives a start within 1.5%.
     let mut v = 12.0 * gap / (3.0 - gap + ((gap - 3.0) * (gap - 3.0) + 24.0 * gap).sqrt());
+    let mut last = f64::NAN;
     for _ in 0..8 {
         let error = stirling_error(Jet::variable(Scalar::splat(v)));
         let (first, second) = (error.gradient[0].first(), error.hessian[0][0].first());
         let step = (0.5 * v + v * v * first - gap) / (0.5 + 2.0 * v * first + v * v * second);
         v -= step;
+        // Each of Newton's steps is a fixed multiple of the square of the one before, so the last is
+        // foreseen.
+        if step.abs() < 1e-5 * v && step.abs() < 1e-2 * last.abs() {
+            return 1.0 / (v - step * (step / last).powi(2));
+        }
         if !(step.abs() > 1e-7 * v) {
             break;
         }
+        last = step;
     }
     1.0 / v
 }

@@ -102,13 +102,19 @@ impl Glance<'_> {
         median(&self.x, self.weights.as_ref())
     }
 
-    /// Quantiles, of a subsample if there are many rows.
-    pub fn quantiles<const N: usize>(&self, shares: [f64; N]) -> [f64; N] {
+    /// A copy of the rows and their weights, or of a subsample if there are many.
+    pub fn some_rows(&self) -> (Vec<f64>, Option<Vec<f64>>) {
         let rows = (self.x.len > 4096).then(|| spread_rows(self.x.len, 4096));
         let read = |column: &Column| {
             rows.as_ref().map_or_else(|| column.to_vec(), |rows| column.take(rows).to_vec())
         };
-        quantiles(&read(&self.x), self.weights.as_ref().map(read).as_deref(), shares)
+        (read(&self.x), self.weights.as_ref().map(read))
+    }
+
+    /// The quantiles of `some_rows`.
+    pub fn quantiles<const N: usize>(&self, shares: [f64; N]) -> [f64; N] {
+        let (x, weights) = self.some_rows();
+        quantiles(&x, weights.as_deref(), shares)
     }
 
     /// The median and half the interquartile range, or the standard deviation where ties make that zero.

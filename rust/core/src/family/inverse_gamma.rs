@@ -31,8 +31,8 @@ impl Family<2> for InverseGamma {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, [gap, _]: [f64; 2]) -> T {
-        (p.shape + 1.0) * gap
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, _x: T::Lanes, [gap, _]: [T::Lanes; 2]) -> T {
+        (p.shape + 1.0).scaled(gap)
     }
 
     fn starts(&self, data: &Glance, known: &Known) -> Starts {

@@ -12,7 +12,7 @@ pub enum Event<'a> {
     /// X = x.
     Equal,
     /// x is the point of a summary with this spread.
-    Summarised([f64; 2]),
+    Summarised([Operand<'a>; 2]),
     /// X ≤ x.
     AtMost,
     /// X > x.

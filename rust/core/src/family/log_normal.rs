@@ -32,7 +32,7 @@ impl Family<2> for LogNormal {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, x: T::Lanes, spread: [f64; 2]) -> T {
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, x: T::Lanes, spread: [T::Lanes; 2]) -> T {
         Normal::spread_cost(p, x.ln(), spread)
     }
 

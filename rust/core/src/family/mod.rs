@@ -101,7 +101,7 @@ trait Family<const N: usize>: Send + Sync + 'static {
 
     /// How far the mean log-density of a summary with this `spread` lies below the log-density at its point.
     #[inline(always)]
-    fn spread_cost<T: Real>(_p: &Self::Prepared<T>, _x: T::Lanes, _spread: [f64; 2]) -> T {
+    fn spread_cost<T: Real>(_p: &Self::Prepared<T>, _x: T::Lanes, _spread: [T::Lanes; 2]) -> T {
         T::splat(0.0)
     }
 

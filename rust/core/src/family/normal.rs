@@ -42,12 +42,10 @@ impl Family<2> for Normal {
     }
 
     #[inline(always)]
-    fn spread_cost<T: Real>(p: &Self::Prepared<T>, x: T::Lanes, [sd, excess]: [f64; 2]) -> T {
-        if sd == 0.0 {
-            T::splat(0.0)
-        } else {
-            (p.inverse_scale * sd).square() * 0.5 + p.z::<T>(T::constant(x)) * (p.inverse_scale * excess)
-        }
+    fn spread_cost<T: Real>(p: &Self::Prepared<T>, x: T::Lanes, [sd, excess]: [T::Lanes; 2]) -> T {
+        let cost = p.inverse_scale.scaled(sd).square() * 0.5
+            + p.z::<T>(T::constant(x)) * p.inverse_scale.scaled(excess);
+        cost.except(sd.equals(0.0), 0.0)
     }
 
     #[inline(always)]

@@ -147,6 +147,8 @@ impl Support {
         let [low, high] = self.ends();
         match self {
             Self::NonNegative => low <= x && x < high,
+            // Beyond this an angle is rounded to worse than a ten-thousandth of a radian.
+            Self::Circle => x.abs() <= 1e12,
             Self::Whole(..) => low <= x && x <= high && x.fract() == 0.0,
             _ => low < x && x < high,
         }
@@ -154,7 +156,8 @@ impl Support {
 
     pub fn describe(self) -> String {
         match self {
-            Self::Real | Self::Circle => "finite values".into(),
+            Self::Real => "finite values".into(),
+            Self::Circle => "angles of at most 1e12 radians".into(),
             Self::NonNegative => "finite values of at least 0".into(),
             Self::Positive => "finite values above 0".into(),
             Self::UnitInterval => "values strictly between 0 and 1".into(),

@@ -1,6 +1,8 @@
 //! Weibull: P(X > x) = exp(−(x / scale)^shape).
 
 use super::prelude::*;
+use crate::data::{Extent, Summary};
+use crate::simd::with_pairs;
 
 pub struct Weibull;
 
@@ -59,10 +61,50 @@ impl Family<2> for Weibull {
     }
 
     fn starts(&self, data: &Glance, known: &Known) -> Starts {
+        let (mut logs, weights) = data.some_rows();
+        map_lanes!(&mut logs, |x: V| x.ln());
+        let mut summary = Summary::empty(Statistic::Squares, &Extent::EMPTY);
+        summary.add(&logs, weights.as_deref());
         // −ln X is Gumbel. The cap keeps a high outlier from dominating.
-        let (mean, sd) = data.log_moments();
+        let (mean, sd) = (summary.centre, summary.spread()[0]);
         let cap = (data.x.len as f64 + 20.0).ln() / (data.extent.max.ln() - mean).max(0.0);
         let shape = known[0].unwrap_or(if sd > 0.0 { (1.2825 / sd).min(cap) } else { f64::INFINITY });
+
+        // With K the cumulant function of the centred logs, the estimates solve K′(shape) = 1 / shape and
+        // ln scale = mean + K(shape) / shape. One of Halley's steps saves two of the solver's.
+        let [total, first, second, third] = tilted_sums(&logs, weights.as_deref(), mean, shape);
+        let (slope, inverse) = (first / total, 1.0 / shape);
+        let bend = second / total - slope * slope;
+        let twist = third / total - slope * (3.0 * bend + slope * slope);
+        let (gap, rise) = (slope - inverse, bend + inverse * inverse);
+        let step = if known[0].is_some() {
+            0.0
+        } else {
+            -gap / (rise - gap * (0.5 * twist - inverse.powi(3)) / rise)
+        };
+        let cumulant =
+            (total / summary.weight).ln() + step * (slope + step * (0.5 * bend + step * twist / 6.0));
+        if step.abs() < 0.5 * shape && cumulant.is_finite() && logs.len() == data.x.len {
+            return Starts::near(&[shape + step, (mean + cumulant / (shape + step)).exp()]);
+        }
         Starts::near(&[shape, (mean + 0.5772 / shape).exp()])
     }
+}
+
+/// Σ w yʲ exp(tilt · y) for j up to 3, where y is each log less their `mean`.
+fn tilted_sums(logs: &[f64], weights: Option<&[f64]>, mean: f64, tilt: f64) -> [f64; 4] {
+    with_pairs!(V => {
+        let mut sums = [V::splat(0.0); 4];
+        for at in (0..logs.len()).step_by(V::WIDTH) {
+            let y = V::load_or(logs, at, -1e100) - mean;
+            let mut term = (y * tilt).exp();
+            if let Some(weights) = weights {
+                term = term * V::load_or(weights, at, 0.0);
+            }
+            for sum in &mut sums {
+                (*sum, term) = (*sum + term, term * y);
+            }
+        }
+        [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()]
+    })
 }

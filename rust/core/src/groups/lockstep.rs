@@ -6,11 +6,12 @@
 
 use super::Job;
 use super::record::{HEAD, write_head};
-use crate::data::{Extent, Operand};
-use crate::family::{Calculus, Event, Glance, Kind, Query, Seed, Starts, Support, jet_part};
-use crate::objective::{LARGEST, Model};
+use super::tile::Tile;
+use crate::data::Operand;
+use crate::family::{Calculus, Event, Kind, Query, Seed, Support, jet_part};
+use crate::objective::Model;
 use crate::simd::{Lanes, MAX_WIDTH, Mask, with_pairs};
-use crate::solve::{FINAL_STEP, Status, WEAK_CURVATURE, family_starts, has_several_locations};
+use crate::solve::{FINAL_STEP, Status, WEAK_CURVATURE, has_several_locations};
 use smallvec::SmallVec;
 
 /// Above this the bookkeeping no longer matters.
@@ -32,16 +33,6 @@ pub struct Lockstep<'m> {
     calculus: &'m dyn Calculus,
     known: SmallVec<[Option<f64>; 4]>,
     motions: [Motion; 3],
-}
-
-/// The rows of one group for each lane, interleaved.
-#[derive(Default)]
-struct Tile {
-    x: Vec<f64>,
-    weights: Vec<f64>,
-    is_weighted: bool,
-    /// Each lane's group, its summed weight and its starts.
-    lanes: Vec<(usize, f64, Starts)>,
 }
 
 /// The log-likelihood and its derivatives in local coordinates, where kernels take the parameters `phi`.
@@ -124,80 +115,12 @@ impl<'m> Lockstep<'m> {
         for (index, groups_now) in groups.chunks(width).enumerate() {
             let ahead = groups.iter().skip((index + 1) * width).take(width);
             ahead.for_each(|&group| job.partition.prefetch(&job.observed.x, group));
-            self.load(job, groups_now, width, &mut tile, &mut scratch, &mut left);
+            tile.load(job, &self.known, groups_now, width, &mut scratch, &mut left);
             if !tile.lanes.is_empty() {
                 with_pairs!(V => self.solve::<V>(&tile, first, job.width(), out, &mut left));
             }
         }
         left
-    }
-
-    fn load(
-        &self,
-        job: &Job,
-        groups: &[usize],
-        width: usize,
-        tile: &mut Tile,
-        [x, weights, kept_x, kept_weights]: &mut [Vec<f64>; 4],
-        left: &mut Vec<usize>,
-    ) {
-        let (len, support) = (job.partition.size(groups[groups.len() - 1]), self.model.spec().support);
-        tile.lanes.clear();
-        tile.x.resize(len * width, 0.0);
-        tile.is_weighted = false;
-        for &group in groups {
-            let mut x = job.partition.read(&job.observed.x, group, x);
-            let mut weights = job.partition.read_weights(job.weights.as_ref(), group, weights);
-            let mut extent = Extent::of_slice(x, support.is_discrete());
-            let has_gaps =
-                extent.has_nan && job.omit_missing || weights.is_some_and(|all| all.contains(&0.0));
-            let has_bad_weight = weights.is_some_and(|all| all.iter().any(|w| !(0.0..=LARGEST).contains(w)));
-            if has_gaps {
-                let rows =
-                    x.iter().enumerate().map(|(row, &x)| (x, weights.map_or(1.0, |weights| weights[row])));
-                (*kept_x, *kept_weights) =
-                    rows.filter(|&(x, w)| w > 0.0 && !(x.is_nan() && job.omit_missing)).unzip();
-                (x, weights) = (&kept_x[..], weights.and(Some(&kept_weights[..])));
-                extent = Extent::of_slice(x, support.is_discrete());
-            }
-            if has_bad_weight
-                || extent.has_nan
-                || extent.has_fraction
-                || !(support.admits(extent.min)
-                    && support.admits(extent.max)
-                    && extent.max.max(-extent.min) <= 1e100)
-            {
-                left.push(group);
-                continue;
-            }
-            let glance = Glance { x: x.into(), weights: weights.map(Into::into), extent, summary: None };
-            let lane = tile.lanes.len();
-            tile.x.chunks_exact_mut(width).zip(x).for_each(|(row, &x)| row[lane] = x);
-            if !tile.is_weighted && (weights.is_some() || x.len() < len) {
-                tile.weights.clear();
-                tile.weights.resize(len * width, 1.0);
-                tile.is_weighted = true;
-            }
-            if tile.is_weighted {
-                for (row, (cells, shares)) in
-                    tile.x.chunks_exact_mut(width).zip(tile.weights.chunks_exact_mut(width)).enumerate()
-                {
-                    (cells[lane], shares[lane]) =
-                        x.get(row).map_or((x[0], 0.0), |&x| (x, weights.map_or(1.0, |all| all[row])));
-                }
-            }
-            let weight = weights.map_or(x.len() as f64, |weights| weights.iter().sum());
-            tile.lanes.push((group, weight, family_starts(self.model, &glance, &self.known)));
-        }
-        // Idle lanes repeat the last one.
-        if let count @ 1.. = tile.lanes.len()
-            && count < width
-        {
-            for row in tile.x.chunks_exact_mut(width).chain(tile.weights.chunks_exact_mut(width)) {
-                let last = row[count - 1];
-                row[count..].fill(last);
-            }
-        }
     }
 
     #[inline(always)]
@@ -300,7 +223,10 @@ impl<'m> Lockstep<'m> {
         }
         let params = theta.each_ref().map(|lanes| Operand::Rows(lanes));
         let query = Query {
-            event: Event::Equal,
+            event: tile
+                .spreads
+                .as_ref()
+                .map_or(Event::Equal, |[a, b]| Event::Summarised([Operand::Rows(a), Operand::Rows(b)])),
             x: Operand::Rows(&tile.x),
             params: &params[..self.known.len()],
             len: tile.x.len(),

@@ -7,6 +7,7 @@ mod partition;
 mod record;
 mod scalars;
 mod tied;
+mod tile;
 
 pub use marginal::{Evidence, learn_prior};
 pub use mixtures::{fit_mixtures, mixture_errors};

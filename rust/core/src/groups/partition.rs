@@ -2,6 +2,7 @@
 
 use crate::data::Column;
 use crate::parallel;
+use crate::simd::MAX_WIDTH;
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -152,7 +153,8 @@ impl Partition {
         let (mut shared, mut large, mut rest, mut start, mut rows) = (Vec::new(), Vec::new(), out, 0, 0);
         for end in 1..=self.count() {
             rows += self.size(end - 1) + OVERHEAD;
-            let is_full = rows >= rows_per_task && ((end - start) % 8 == 0 || rows >= 2 * rows_per_task);
+            let is_full =
+                rows >= rows_per_task && ((end - start) % MAX_WIDTH == 0 || rows >= 2 * rows_per_task);
             if end == self.count() || is_full || is_large(end - 1) || is_large(end) {
                 let piece = rest.split_off_mut(..(end - start) * width).expect("one record for each group");
                 if is_large(end - 1) { &mut large } else { &mut shared }.push((start..end, piece));

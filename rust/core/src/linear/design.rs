@@ -157,6 +157,10 @@ impl Design {
         }
     }
 
+    pub fn without_scratch(self) -> Self {
+        Self { raw: Lines::default(), ..self }
+    }
+
     fn finish(
         &mut self,
         index: usize,

@@ -8,9 +8,9 @@ use super::design::{Basis, Design, TILE};
 use super::fit::{Settings, fit};
 use super::objective::{Objective, Point};
 use super::pass::{Question, Task, pass, predict};
-use super::step::inner;
 use super::{Data, Feature, Predictor, Regression, Term};
 use crate::data::{Column, Lines};
+use crate::linalg::semidefinite_cholesky;
 use crate::parallel::{self, pieces};
 use crate::simd::slices::add_scaled;
 use crate::simd::{Lanes, with_lanes};
@@ -67,16 +67,8 @@ fn factor(regression: &Regression, data: &Data, basis: &Basis, size: usize) -> V
     };
     let span = basis.order.len().div_ceil(4).next_multiple_of(PANEL);
     let mut matrix = parallel::reduce(basis.order.len(), span, sum, |all, part| add_scaled(all, 1.0, &part));
-    for i in 0..data.len() {
-        let (above, row) = matrix.split_at_mut(i * size);
-        for j in 0..i {
-            let pivot = above[j * size + j];
-            row[j] = if pivot > 0.0 { (row[j] - inner(&row[..j], &above[j * size..])) / pivot } else { 0.0 };
-        }
-        let left = row[i] - inner(&row[..i], row);
-        row[i] = if left > 1e-11 * row[i] { left.sqrt() } else { 0.0 };
-        row[i + 1..size].fill(0.0);
-    }
+    semidefinite_cholesky(&mut matrix, size, 1e-11);
+    (0..size).for_each(|i| matrix[i * size..][i + 1..size].fill(0.0));
     matrix
 }
 

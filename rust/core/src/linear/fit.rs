@@ -4,6 +4,7 @@ use super::basis::condition;
 use super::design::Basis;
 use super::newton::{End, MOST_ACTIVE};
 use super::objective::{Objective, Point};
+use super::pass::Loaded;
 use super::refusals::{check, check_bounded, check_digits, collapse, collinear, runaway};
 use super::solver::Solver;
 use super::starts::{guesses, unit_of, with_weak_priors};
@@ -92,6 +93,8 @@ fn search<'a>(
     }
     condition(regression, data, sample, &mut bases)
         .map_err(|found| collinear(&found, data, settings.name))?;
+    let loaded = Loaded::of(regression, data, &bases);
+    let data = &Data { loaded: loaded.as_ref(), ..data.clone() };
     let objective = Objective::new(regression, data, &bases);
     check_bounded(&objective)?;
 

@@ -1,6 +1,7 @@
 //! Regression: families whose parameters are linear in predictors, through a link.
 
 mod basis;
+mod coordinates;
 mod design;
 mod dual;
 mod fit;

@@ -1,5 +1,6 @@
 //! What a regression is made of, and its rows.
 
+use super::pass::Loaded;
 use crate::data::{Column, Extent};
 use crate::error::{Error, Result};
 use crate::family::{Kind, Support};
@@ -185,6 +186,7 @@ pub struct Data<'a> {
     /// The first columns' cells, if they are one contiguous row-major matrix.
     pub flat: Option<Column<'a>>,
     pub remote: Option<&'a dyn Remote>,
+    pub loaded: Option<&'a Loaded<'a>>,
     pub weight: f64,
     /// The number of rows with weight.
     pub count: f64,
@@ -220,7 +222,17 @@ impl<'a> Data<'a> {
                 kept.upper.map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(&upper, false))),
             );
         }
-        Ok(Self { y, weights, columns, flat, remote: None, weight, count: count as f64, extent })
+        Ok(Self {
+            y,
+            weights,
+            columns,
+            flat,
+            remote: None,
+            loaded: None,
+            weight,
+            count: count as f64,
+            extent,
+        })
     }
 
     /// Rows without a response.
@@ -232,6 +244,7 @@ impl<'a> Data<'a> {
             columns,
             flat,
             remote: None,
+            loaded: None,
             weight: len as f64,
             count: len as f64,
             extent: Extent::EMPTY,
@@ -278,6 +291,7 @@ impl<'a> Data<'a> {
             columns: columns.into_iter().map(Column::from).collect(),
             flat: None,
             remote: None,
+            loaded: None,
             weight: self.weight,
             count: rows.len() as f64,
             extent: self.extent,

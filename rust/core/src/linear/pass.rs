@@ -1,5 +1,6 @@
 //! One pass over the rows, block by block. What it returns merges across threads and chunks.
 
+use super::coordinates::Coordinates;
 use super::design::{Basis, Design, TILE};
 use super::response::{Derivatives, Place};
 use super::{Data, Regression, squares};
@@ -9,12 +10,14 @@ use crate::family::Seed;
 use crate::linalg::absorb_rows;
 use crate::parallel::{self, pieces};
 use crate::remote::{decode, encode, gather};
-use crate::simd::slices::{add_scaled, dot, products, weighted_sum};
-use crate::simd::{Lanes, with_lanes};
+use crate::simd::slices::{add_scaled, weighted_sum};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ops::Range;
+
+/// The most cells that stay loaded: 20 MB of them.
+const MOST_LOADED: usize = 5 << 19;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Task<'t> {
@@ -108,6 +111,27 @@ pub fn answer(regression: &Regression, data: &Data, question: &[u8]) -> Result<V
     Ok(encode(&local(regression, data, &decode(question)?)))
 }
 
+/// The blocks of a small, wide design, loaded once. Loading costs such a design more than the rest of a pass.
+pub struct Loaded<'b> {
+    bases: &'b [Basis],
+    rows: usize,
+    blocks: Vec<Design>,
+}
+
+impl<'b> Loaded<'b> {
+    pub fn of(regression: &Regression, data: &Data, bases: &'b [Basis]) -> Option<Self> {
+        let lines: usize = bases.iter().map(|basis| basis.order.len()).sum();
+        let rows = data.len().div_ceil(4).next_multiple_of(TILE).min(512);
+        let load = |block: usize| {
+            let mut design = Design::default();
+            design.load(regression, data, bases, block * rows..data.len().min((block + 1) * rows));
+            design.without_scratch()
+        };
+        (lines > 1024 && lines * data.len().next_multiple_of(TILE) <= MOST_LOADED && data.remote.is_none())
+            .then(|| Self { bases, rows, blocks: parallel::collect(data.len().div_ceil(rows), 1, load) })
+    }
+}
+
 fn local(regression: &Regression, data: &Data, question: &Question) -> Sums {
     let counts = regression.outputs().map(|index| question.bases[index].order.len());
     let starts: Vec<usize> = [0]
@@ -129,14 +153,18 @@ fn local(regression: &Regression, data: &Data, question: &Question) -> Sums {
         Task::Residuals => (lines, lines),
         _ => (size, active * active),
     };
-    let block = block_rows(lines, active > 0);
+    let loaded = data.loaded.filter(|loaded| std::ptr::eq(loaded.bases, &*question.bases));
+    let block = loaded.map_or(block_rows(lines, active > 0), |loaded| loaded.rows);
     let sum = |range: Range<usize>| {
         let mut sums =
             Sums { value: 0.0, gradient: vec![0.0; gradient], information: vec![0.0; information] };
         borrow(|space| {
             for rows in pieces(range, block) {
-                space.design.load(regression, data, &question.bases, rows.clone());
-                space.add(regression, data, question, &starts, rows, &mut sums);
+                let design = loaded.map(|loaded| &loaded.blocks[rows.start / block]);
+                if design.is_none() {
+                    space.design.load(regression, data, &question.bases, rows.clone());
+                }
+                space.add((regression, data, design), question, &starts, rows, &mut sums);
                 if information > 1 << 16 {
                     parallel::poll();
                 }
@@ -153,16 +181,23 @@ fn local(regression: &Regression, data: &Data, question: &Question) -> Sums {
 impl Workspace {
     fn add(
         &mut self,
-        regression: &Regression,
-        data: &Data,
+        (regression, data, loaded): (&Regression, &Data, Option<&Design>),
         question: &Question,
         starts: &[usize],
         rows: Range<usize>,
         sums: &mut Sums,
     ) {
         let (Self { design, derivatives, eta, work }, bases) = (&mut *self, &question.bases[..]);
+        work.reshape(6, loaded.unwrap_or(design).weights.len());
+        if let Task::Triangle(index) = question.task {
+            let (lines, size, weights) = (&mut design.lines[index], bases[index].leading, &design.weights);
+            work[0].iter_mut().zip(weights).for_each(|(root, weight)| *root = weight.sqrt());
+            (0..size).for_each(|line| lines[line].iter_mut().zip(&work[0]).for_each(|(z, root)| *z *= root));
+            let stride = lines.stride;
+            return absorb_rows(&mut sums.information, size, lines.flat_mut(), stride, weights.len());
+        }
+        let design = loaded.unwrap_or(design);
         let (weights, mut classes, mut direction) = (&design.weights[..], regression.classes, None);
-        work.reshape(6, weights.len());
         match &question.task {
             Task::Moments(index) => {
                 for line in 0..bases[*index].order.len() {
@@ -173,14 +208,7 @@ impl Workspace {
                 }
                 return;
             }
-            Task::Triangle(index) => {
-                let (lines, size) = (&mut design.lines[*index], bases[*index].leading);
-                work[0].iter_mut().zip(weights).for_each(|(root, weight)| *root = weight.sqrt());
-                (0..size)
-                    .for_each(|line| lines[line].iter_mut().zip(&work[0]).for_each(|(z, root)| *z *= root));
-                let stride = lines.stride;
-                return absorb_rows(&mut sums.information, size, lines.flat_mut(), stride, weights.len());
-            }
+            Task::Triangle(_) => unreachable!("answered above"),
             Task::Residuals => {
                 data.y.x.copy_to(rows.start, &mut work[0][..rows.len()]);
                 return squares::add_residuals(design, &bases[0], &question.gamma, work, sums);
@@ -245,175 +273,6 @@ impl Workspace {
         }
         coordinates.add_information(derivatives, &question.active, work, &mut sums.information);
     }
-}
-
-/// The outputs, each with its predictor's lines, and then the scalars, each with one line of ones.
-struct Coordinates<'c> {
-    design: &'c Design,
-    starts: &'c [usize],
-    classes: usize,
-    outputs: usize,
-    count: usize,
-}
-
-static ONES: [f64; 512] = [1.0; 512];
-
-impl Coordinates<'_> {
-    fn range(&self, coordinate: usize) -> Range<usize> {
-        match coordinate.checked_sub(self.outputs) {
-            None => self.starts[coordinate]..self.starts[coordinate + 1],
-            Some(scalar) => self.starts[self.outputs] + scalar..self.starts[self.outputs] + scalar + 1,
-        }
-    }
-
-    /// The line of one of a coordinate's entries.
-    #[inline(always)]
-    fn line(&self, coordinate: usize, entry: usize) -> &[f64] {
-        match self.design.lines.get(coordinate / self.classes) {
-            Some(lines) => &lines[entry - self.starts[coordinate]],
-            None => &ONES[..self.design.weights.len()],
-        }
-    }
-
-    fn add_dots(&self, coordinate: usize, slopes: &[f64], out: &mut [f64]) {
-        with_lanes!(V => for entry in self.range(coordinate) {
-            out[entry] += dot::<V>(slopes, self.line(coordinate, entry));
-        })
-    }
-
-    fn add_gradient(&self, derivatives: &Derivatives, out: &mut [f64]) {
-        // Four classes at a time share their loads.
-        let (tiled, count, len) = (self.classes / 4 * 4, self.range(0).len(), self.design.weights.len());
-        with_lanes!(V => for first in (0..tiled).step_by(4) {
-            for left in (0..count).step_by(2) {
-                let lines = [self.line(0, left), self.line(0, (left + 1).min(count - 1))];
-                let sums = products::<V, 2>([0, 1, 2, 3].map(|class| derivatives.slope(first + class)), lines, len);
-                for (class, sums) in sums.iter().enumerate() {
-                    for j in 0..2.min(count - left) {
-                        out[(first + class) * count + left + j] += sums[j].sum();
-                    }
-                }
-            }
-        });
-        (tiled..self.count)
-            .for_each(|coordinate| self.add_dots(coordinate, derivatives.slope(coordinate), out));
-    }
-
-    /// Adds the information times a direction, which moves the outputs by `moves` and the scalars by
-    /// `scalars`.
-    fn add_product(
-        &self,
-        derivatives: &Derivatives,
-        moves: &Lines,
-        scalars: &[f64],
-        work: &mut Lines,
-        out: &mut [f64],
-    ) {
-        let mut pull = vec![0.0; self.design.weights.len()];
-        for a in 0..self.count {
-            pull.fill(0.0);
-            for b in 0..self.count {
-                derivatives.information(a, b, &mut work[0]);
-                match b.checked_sub(self.outputs) {
-                    Some(scalar) => add_scaled(&mut pull, scalars[scalar], &work[0]),
-                    None => pull
-                        .iter_mut()
-                        .zip(work[0].iter().zip(&moves[b]))
-                        .for_each(|(pull, (h, moved))| *pull += h * moved),
-                }
-            }
-            self.add_dots(a, &pull, out);
-        }
-    }
-
-    /// Adds the lower triangle.
-    fn add_information(
-        &self,
-        derivatives: &Derivatives,
-        active: &[usize],
-        work: &mut Lines,
-        out: &mut [f64],
-    ) {
-        let places = |coordinate: usize| {
-            let entries = self.range(coordinate);
-            active.partition_point(|&entry| entry < entries.start)
-                ..active.partition_point(|&entry| entry < entries.end)
-        };
-        for (a, b) in
-            (0..self.count).filter(|&a| !places(a).is_empty()).flat_map(|a| (0..=a).map(move |b| (a, b)))
-        {
-            let (rows, columns) = (places(a), places(b));
-            // Two classes with the same active lines have a symmetric block.
-            let shift = self.range(a).start - self.range(b).start;
-            let is_symmetric = a == b
-                || self.classes > 1
-                    && active[rows.clone()]
-                        .iter()
-                        .map(|entry| entry - shift)
-                        .eq(active[columns.clone()].iter().copied());
-            derivatives.information(a, b, &mut work[4]);
-            let block = Block { coordinates: [a, b], rows, columns, is_symmetric };
-            with_lanes!(V => match V::WIDTH {
-                8 => self.add_block::<V, 4>(&block, active, work, out),
-                _ => self.add_block::<V, 2>(&block, active, work, out),
-            });
-        }
-    }
-
-    /// The fifth line of `work` holds each row's curvature.
-    #[inline(always)]
-    fn add_block<V: Lanes, const J: usize>(
-        &self,
-        block: &Block,
-        active: &[usize],
-        work: &mut Lines,
-        out: &mut [f64],
-    ) {
-        let (Block { coordinates: [a, b], rows, columns, is_symmetric }, len, stride) =
-            (block, self.design.weights.len(), work.stride);
-        let (scaled, curvatures) = work.flat_mut().split_at_mut(4 * stride);
-        for top in (0..rows.len()).step_by(4) {
-            for i in 0..4.min(rows.len() - top) {
-                let z = self.line(*a, active[rows.start + top + i]);
-                scaled[i * stride..]
-                    .iter_mut()
-                    .zip(z.iter().zip(&*curvatures))
-                    .for_each(|(out, (z, h))| *out = z * h);
-            }
-            for left in (0..if *is_symmetric { columns.len().min(top + 4) } else { columns.len() }).step_by(J)
-            {
-                let mut lines = [&scaled[..]; J];
-                for j in 0..J {
-                    lines[j] = self.line(*b, active[(columns.start + left + j).min(columns.end - 1)]);
-                }
-                let sums = products::<V, J>(
-                    [scaled, &scaled[stride..], &scaled[2 * stride..], &scaled[3 * stride..]],
-                    lines,
-                    len,
-                );
-                for i in 0..4 {
-                    for j in 0..J {
-                        let (row, column) = (top + i, left + j);
-                        if row < rows.len() && column < columns.len() && !(*is_symmetric && column > row) {
-                            let sum = sums[i][j].sum();
-                            out[(rows.start + row) * active.len() + columns.start + column] += sum;
-                            if *is_symmetric && a != b && column < row {
-                                out[(rows.start + column) * active.len() + columns.start + row] += sum;
-                            }
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// The places among the active entries that belong to two coordinates.
-struct Block {
-    coordinates: [usize; 2],
-    rows: Range<usize>,
-    columns: Range<usize>,
-    is_symmetric: bool,
 }
 
 /// Writes each row's linear predictors, row-major.

@@ -90,8 +90,7 @@ impl Partial<f64> {
             // Later terms arrive from memory while these are worked on.
             let ahead = size_of_val(x).max(4096);
             for pair in pairs {
-                prefetch(pair.as_ptr().addr() + ahead);
-                prefetch(pair.as_ptr().addr() + ahead + size_of_val(pair) / 2);
+                (0..pair.len()).step_by(8).for_each(|at| prefetch(pair[at..].as_ptr().addr() + ahead));
                 sum.add_near(V::load(pair), one);
                 other.add_near(V::load(&pair[V::WIDTH..]), one);
             }

@@ -4,9 +4,10 @@ use super::fit::{Settings, fit, initial};
 use super::group::Failure;
 use super::{Mixture, Rows};
 use crate::error::{Error, Result};
+use crate::solve::Status;
 
-/// θ for `rows` that have classes.
-pub fn fit_classes(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Result<Vec<f64>> {
+/// θ for `rows` that have classes, and whether `max_iter` stopped its search.
+pub fn fit_classes(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Result<(Vec<f64>, bool)> {
     let (some, needs_rows) = (rows.sampled(256), mixture.groups.iter().any(|group| group.needs_rows()));
     // With gaps, a sample may miss a whole column. Values by row need the rows that they belong to.
     let is_whole = needs_rows || rows.overall().has_nan;
@@ -16,8 +17,11 @@ pub fn fit_classes(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Resul
         .ok_or(Failure::Singular)
         .and_then(|at| mixture.first_step(if needs_rows { &local } else { rows }, &at, &[], 1.0));
     let cause = match first {
-        Ok(theta) if !is_whole => return Ok(theta),
-        Ok(theta) => return fit(mixture, rows, Some(theta), settings).map(|fitted| fitted.theta),
+        Ok(theta) if !is_whole => return Ok((theta, false)),
+        Ok(theta) => {
+            return fit(mixture, rows, Some(theta), settings)
+                .map(|fitted| (fitted.theta, fitted.status == Status::Stopped));
+        }
         Err(Failure::Ties(column)) => format!("{} is constant within a class", (rows.name)(column)),
         Err(Failure::Runaway(column)) => {
             format!("a class's parameters for {} run away, on ties or few rows", (rows.name)(column))

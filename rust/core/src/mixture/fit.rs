@@ -89,6 +89,9 @@ fn search(
         search.resume(starts);
         if explores {
             search.explore(&initial(mixture, rows, false), settings.n_starts, settings.seed, settings.report);
+        } else if starts.len() > 1 {
+            // Optima that tie within sampling error have a component to spare.
+            search.resplit(&initial(mixture, rows, false));
         }
         failure.set(search.failure.or(failure.get()));
         let found = search.contenders();
@@ -267,10 +270,13 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
     // Optima that were ranked on all rows keep their order, and the later ones are only reserves.
     let is_ranked = mixture.k > 1 && 2 * search_size(mixture, rows) >= rows.len();
     for start in starts.iter().flatten() {
+        // Most rivals fall behind early, or arrive at the same optimum.
         let is_worthwhile = |best: &Run| {
-            let rough =
-                || run(mixture, rows, start.clone(), &Plan { tol: tol.max(0.1), accelerate: true, ..plan });
-            !is_ranked && rough().is_ok_and(|rough| rough.value() > best.value() - 0.1)
+            let ahead = |start: Start, (slack, lead): (f64, f64)| {
+                let found = run(mixture, rows, start, &Plan { tol: tol.max(slack), accelerate: true, ..plan }).ok()?;
+                (found.value() > best.value() + lead).then_some(found.end)
+            };
+            !is_ranked && [(0.1, -0.1), (0.003, 0.0)].into_iter().try_fold(start.clone(), ahead).is_some()
         };
         if best.as_ref().is_none_or(is_worthwhile) {
             match finish(mixture, rows, start.clone(), &plan) {

@@ -15,8 +15,16 @@ const BATCH: usize = 4;
 pub const NO_DOUBT: f64 = 1e-300;
 const FEWEST_STARTS: usize = 8;
 const MOST_STARTS: usize = 1000;
+/// How many optima keep their parameters.
+const KEPT: usize = 8;
+const MOST_SPLITS: usize = 6;
 /// The work, in the units of `parallel::span`, after which no further start begins.
 const BUDGET: usize = 6_000_000_000;
+
+/// The component with the highest of a row's logs, but for one that is left out.
+fn best_without(logs: &[f64], left_out: usize) -> usize {
+    (0..logs.len()).filter(|&j| j != left_out).max_by(|&a, &b| logs[a].total_cmp(&logs[b])).unwrap_or(0)
+}
 
 pub struct Candidate {
     pub run: Run,
@@ -112,7 +120,7 @@ impl<'s> Search<'s> {
             .partition_point(|old| (!old.is_thin, old.run.value()) > (!new.is_thin, new.run.value()));
         self.candidates.insert(place, new);
         // Only the best few are used again, and the rest need only their values.
-        self.candidates.iter_mut().skip(8).for_each(|old| old.run.end = Start::default());
+        self.candidates.iter_mut().skip(KEPT).for_each(|old| old.run.end = Start::default());
         place == 0
     }
 
@@ -157,13 +165,20 @@ impl<'s> Search<'s> {
                 gap <= 2.5 * squares.sum::<f64>().sqrt()
             })
         };
-        self.candidates
+        let mut found: Vec<Start> = self
+            .candidates
             .iter()
-            .take(6)
+            .take(KEPT)
             .filter(is_contender)
-            .take(4)
             .map(|candidate| candidate.run.end.clone())
-            .collect()
+            .collect();
+        // A tiny component owes its rank to the subsample's noise, so the later places go to even optima.
+        let least = |start: &Start| start.theta[..self.mixture.k].iter().copied().fold(1.0, f64::min);
+        if self.inflation > 1.0 && found.len() > 4 {
+            found[2..].sort_by(|a, b| least(b).total_cmp(&least(a)));
+        }
+        found.truncate(4);
+        found
     }
 
     /// How many starts in a row must fail to improve on the best. Each close rival hints at more like it,
@@ -186,6 +201,37 @@ impl<'s> Search<'s> {
         least + (24 * close).min(300) + (12 * distant).min(12 * k)
     }
 
+    /// What each component's rows would lose without it, given their `Output::Joint`.
+    fn losses(&self, joint: &[f64]) -> Vec<f64> {
+        let k = self.mixture.k;
+        let mut losses = vec![1e-3 * self.grain; k];
+        for (row, logs) in joint.chunks(k).enumerate() {
+            let own = best_without(logs, k);
+            losses[own] += self.rows.row_weight(row) * (logs[own] - logs[best_without(logs, own)]).min(1e3);
+        }
+        losses
+    }
+
+    /// More rows can tell apart two components that fewer saw as one. So the component that the best optimum
+    /// needs least moves to split each of the heaviest others in turn.
+    pub fn resplit(&mut self, initial: &[f64]) {
+        let (mixture, rows, k) = (self.mixture, self.rows, self.mixture.k);
+        let (Some(best), Some(at)) = (self.candidates.first(), mixture.prepare(initial)) else { return };
+        let (theta, joint) = (&best.run.end.theta, self.written(&best.run.end.theta, Output::Joint, k));
+        let losses = self.losses(&joint);
+        let spare = (0..k).min_by(|&a, &b| losses[a].total_cmp(&losses[b])).unwrap_or(0);
+        let labels: Vec<u32> = joint.chunks(k).map(|logs| best_without(logs, spare) as u32).collect();
+        drop(joint);
+        let mut others: Vec<usize> = (0..k).filter(|&other| other != spare).collect();
+        others.sort_by(|&a, &b| theta[b].total_cmp(&theta[a]));
+        let space = Space::standardised(mixture, rows);
+        self.run_all(others.len().min(MOST_SPLITS), |_, index| {
+            let mut labels = labels.clone();
+            space.bisect(&mut labels, others[index] as u32, spare as u32);
+            mixture.first_step(rows, &at, &labels, NO_DOUBT).map(Start::from)
+        });
+    }
+
     /// A change to one of the best optima: a component moves to split another, or some rows change sides.
     fn mutated(&self, space: &Space, random: &mut Random) -> Vec<u32> {
         let (k, rows) = (self.mixture.k, self.rows);
@@ -195,19 +241,12 @@ impl<'s> Search<'s> {
         .end
         .theta;
         let joint = self.written(parent, Output::Joint, k);
-        let best_without = |logs: &[f64], left_out: usize| {
-            (0..k).filter(|&j| j != left_out).max_by(|&a, &b| logs[a].total_cmp(&logs[b])).unwrap_or(0)
-        };
         if random.below(3) == 0 {
             let share = 0.1 + 0.6 * random.uniform();
             return joint.chunks(k).map(|logs| if random.uniform() < share { random.below(k) } else { best_without(logs, k) } as u32).collect();
         }
         // The component whose rows lose least without it is the likeliest to move.
-        let mut losses = vec![1e-3 * self.grain; k];
-        for (row, logs) in joint.chunks(k).enumerate() {
-            let own = best_without(logs, k);
-            losses[own] += rows.row_weight(row) * (logs[own] - logs[best_without(logs, own)]).min(1e3);
-        }
+        let losses = self.losses(&joint);
         let moved = if random.below(3) == 0 {
             random.below(k)
         } else {

@@ -152,6 +152,32 @@ impl Space {
         distances.iter().map(|&distance| radii.partition_point(|&radius| radius < distance) as u32).collect()
     }
 
+    /// Moves to the label `to` the rows labelled `from` that lie on one side of their centre, along their
+    /// main axis.
+    pub fn bisect(&self, labels: &mut [u32], from: u32, to: u32) {
+        let rows: Vec<usize> = (0..labels.len()).filter(|&row| labels[row] == from).collect();
+        let weights: Vec<f64> = rows.iter().map(|&row| self.weights[row]).collect();
+        let centred = |feature: &Vec<f64>| {
+            let own: Vec<f64> = rows.iter().map(|&row| feature[row]).collect();
+            let mean = weighted_sum(&own, Some(&weights)) / weighted_sum(&weights, None);
+            own.into_iter().map(|x| x - mean).collect::<Vec<f64>>()
+        };
+        let features: Vec<Vec<f64>> = self.features.iter().map(centred).collect();
+        let (mut axis, mut scores) = (vec![1.0_f64; features.len()], vec![0.0; rows.len()]);
+        // The power method.
+        for _ in 0..8 {
+            let length = axis.iter().fold(f64::MIN_POSITIVE, |most: f64, x| most.max(x.abs()));
+            scores.fill(0.0);
+            features
+                .iter()
+                .zip(&axis)
+                .for_each(|(feature, along)| add_scaled(&mut scores, along / length, feature));
+            scores.iter_mut().zip(&weights).for_each(|(score, weight)| *score *= weight);
+            axis = features.iter().map(|feature| weighted_sum(feature, Some(&scores))).collect();
+        }
+        rows.iter().zip(scores).filter(|(_, score)| *score > 0.0).for_each(|(&row, _)| labels[row] = to);
+    }
+
     /// Moves some of the rows labelled `from` to the label `to`: those on one side, or those around one row.
     /// That row is drawn by `odds`.
     pub fn split(&self, labels: &mut [u32], from: u32, to: u32, odds: &[f64], random: &mut Random) {

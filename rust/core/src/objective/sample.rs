@@ -218,7 +218,7 @@ impl<'a> Sample<'a> {
     fn summary_query<R>(summary: &Summary, theta: &[f64], run: impl FnOnce(&Query) -> R) -> R {
         let params: SmallVec<[Operand; 4]> = theta.iter().map(|&value| Operand::Shared(value)).collect();
         run(&Query {
-            event: Event::Summarised(summary.spread()),
+            event: Event::Summarised(summary.spread().map(Operand::Shared)),
             x: Operand::Shared(summary.point()),
             params: &params,
             len: 1,

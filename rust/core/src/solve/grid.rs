@@ -28,7 +28,14 @@ pub fn grid(sample: &Sample, axes: &[(usize, &[f64])], out: &mut [f64]) {
     if let Some(summary) = &sample.summary {
         let rows = [(summary.point(), summary.weight)];
         return parallel::fill(out, parallel::span(4, BLOCK), |start, out| {
-            across_cells(sample, Event::Summarised(summary.spread()), &rows, &params, start, out)
+            across_cells(
+                sample,
+                Event::Summarised(summary.spread().map(Operand::Shared)),
+                &rows,
+                &params,
+                start,
+                out,
+            )
         });
     }
     if sample.is_plain() && sample.len() <= 8 && is_builtin {

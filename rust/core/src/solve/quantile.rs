@@ -3,7 +3,7 @@
 //! In the log of a positive x, the logit of a proportion or the asinh of a real one, that log is close to
 //! concave, so few steps are needed. A bracket catches any that goes astray.
 
-use crate::data::{BLOCK, Operand, Walk};
+use crate::data::{BLOCK, Operand, Walk, key_of, value_of};
 use crate::family::{Event, Kernel, Query, Support};
 use crate::parallel;
 use crate::simd::slices::{Elementary, map};
@@ -35,8 +35,7 @@ fn slope(support: Support, x: f64) -> f64 {
 
 /// The double that has as many others between it and either end.
 fn halfway([low, high]: [f64; 2]) -> f64 {
-    let rank = |bits: i64| if bits < 0 { i64::MIN - bits } else { bits };
-    f64::from_bits(rank(rank(low.to_bits() as i64).midpoint(rank(high.to_bits() as i64))) as u64)
+    value_of(key_of(low).midpoint(key_of(high)))
 }
 
 /// Solves for the `rows` of a block whose `upper` or lower tail is to have the log-probability `targets`.

@@ -265,7 +265,9 @@ pub fn diagonal_moments<V: Lanes, const C: usize, const MISSING: bool>(
         (centres[i], x[i]) = (V::splat(centre[from + i]), &x[i][..shares.len()]);
     }
     let (mut weights, mut first, mut second) = (zeros, zeros, zeros);
-    for at in live.iter().map(|&at| usize::from(at)) {
+    // A bound that holds anyway lets the compiler drop each column's own check.
+    let Some(last) = shares.len().checked_sub(V::WIDTH) else { return };
+    for at in live.iter().map(|&at| usize::from(at).min(last)) {
         let shares = &shares[at..at + V::WIDTH];
         for i in 0..C {
             let (mut share, mut centred) = (V::load(shares), V::load(&x[i][at..at + V::WIDTH]) - centres[i]);

@@ -58,34 +58,17 @@ struct Prepared<'p> {
     precision: &'p [f64],
 }
 
-/// Runs a kernel for up to six dimensions, with `$x` bound to an array of the columns.
+/// Runs a kernel for up to eight dimensions, with `$x` bound to an array of the columns.
 macro_rules! in_few_dimensions {
     ($cells:expr, $columns:expr, |$x:ident| $few:expr, $many:expr) => {
-        match $columns[..] {
-            [a] => {
-                let $x = [&$cells[a]];
+        in_few_dimensions!(@ $cells, $columns, $x, $few, $many, 1 2 3 4 5 6 7 8)
+    };
+    (@ $cells:expr, $columns:expr, $x:ident, $few:expr, $many:expr, $($d:literal)*) => {
+        match $columns.len() {
+            $($d => {
+                let $x: [&[f64]; $d] = std::array::from_fn(|i| &$cells[$columns[i]]);
                 $few
-            }
-            [a, b] => {
-                let $x = [&$cells[a], &$cells[b]];
-                $few
-            }
-            [a, b, c] => {
-                let $x = [&$cells[a], &$cells[b], &$cells[c]];
-                $few
-            }
-            [a, b, c, d] => {
-                let $x = [&$cells[a], &$cells[b], &$cells[c], &$cells[d]];
-                $few
-            }
-            [a, b, c, d, e] => {
-                let $x = [&$cells[a], &$cells[b], &$cells[c], &$cells[d], &$cells[e]];
-                $few
-            }
-            [a, b, c, d, e, f] => {
-                let $x = [&$cells[a], &$cells[b], &$cells[c], &$cells[d], &$cells[e], &$cells[f]];
-                $few
-            }
+            })*
             _ => $many,
         }
     };

@@ -1,4 +1,6 @@
-//! Any one-dimensional family as a factor. Its M-step is an ordinary weighted fit.
+//! Any one-dimensional family as a factor.
+
+mod update;
 
 use super::Rows;
 use super::block::Block;
@@ -6,12 +8,9 @@ use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member,
 use crate::data::{Column, Extent, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Spec, Support, Taylor, Theta};
-use crate::objective::{Charts, Joint, Likelihood, Model, Observed, Sample, Slot, StandIn};
+use crate::objective::{Charts, Likelihood, Model, Observed, Sample, Slot, StandIn};
 use crate::simd::slices::add_scaled;
-use crate::solve::{
-    self, Halt, Options, Problem, Unknown, attempt, best_of, family_starts, inner_estimate, regularized,
-    rough_estimate, with_rivals,
-};
+use crate::solve::{Problem, Unknown, inner_estimate, regularized, rough_estimate};
 use std::sync::Arc;
 
 type Step = std::result::Result<(), Failure>;
@@ -142,113 +141,6 @@ impl Scalars {
         }
         add_scaled(&mut block.logs[member.component], 1.0, &block.work[0]);
         self.exclude(block, member.component);
-    }
-
-    /// A width at the resolution of its location is a spike on tied rows.
-    fn accept(&self, member: &Member<Model>, estimate: &[f64], theta: &mut [f64]) -> Step {
-        let spec = self.spec();
-        let location =
-            spec.position(|kind| matches!(kind, Kind::Location | Kind::Cusp | Kind::Angle | Kind::LowerEnd));
-        let has_no_width = spec
-            .position(Kind::is_width)
-            .is_some_and(|at| member.model.slots[at].is_free() && estimate[at] < f64::MIN_POSITIVE);
-        let is_spike =
-            has_no_width || location.is_some_and(|at| spec.unit(estimate, at) < 1e-15 * estimate[at].abs());
-        let is_valid = spec.params.iter().zip(estimate).all(|(param, &at)| param.kind.domain().contains(at));
-        theta[member.offset..][..estimate.len()].copy_from_slice(estimate);
-        if is_valid && !is_spike { Ok(()) } else { Err(Failure::Ties(self.column)) }
-    }
-
-    fn climb(
-        &self,
-        of: &Expectation,
-        problem: &Problem,
-        start: &[f64],
-        effort: Effort,
-    ) -> std::result::Result<Theta, Failure> {
-        // An expansion can be trusted for one step.
-        let partial = (effort == Effort::Partial && self.needs_rows()).then_some(2);
-        let options =
-            Options { max_iter: if of.stats.expansions.is_empty() { partial } else { Some(1) }, tol: None };
-        let climb = attempt(problem, start, &options);
-        // Tails take long to sum at such shapes, which only a collapse reaches.
-        let is_vast = self.needs_rows()
-            && problem
-                .unknowns
-                .iter()
-                .zip(&climb.theta)
-                .any(|(unknown, &at)| unknown.kind == Kind::Shape && unknown.is_free() && at > 1e10);
-        let is_regular =
-            matches!(climb.halt, Halt::Maximum | Halt::Stopped) && climb.value().is_finite() && !is_vast;
-        if is_regular { Ok(climb.theta) } else { Err(Failure::Runaway(self.column)) }
-    }
-
-    fn maximise_one(&self, of: &Expectation, position: usize, effort: Effort, theta: &mut [f64]) -> Step {
-        let (member, sample) = (&self.members[position], self.share(of, position));
-        let mut start = Theta::from(self.own(member, of.theta));
-        let is_idle = |row: usize| {
-            sample.observed.x.get(row).is_nan()
-                || sample.weights.as_ref().is_some_and(|weights| weights.get(row) == 0.0)
-        };
-        let has_no_cells = sample.extent.has_nan
-            && match of.stats.expansions.get(position) {
-                Some((_, taylor)) => taylor.hessian.iter().all(|&entry| entry == 0.0),
-                None => (0..sample.observed.x.len).all(is_idle),
-            };
-        if !(sample.weight > 0.0) || has_no_cells {
-            return Ok(());
-        }
-        let may_be_exact =
-            sample.summary.is_some() || self.spec().position(|kind| kind == Kind::Cusp).is_some();
-        if effort == Effort::Fresh || may_be_exact {
-            let mut starts = family_starts(&sample.model, &sample.glance(), &sample.model.known());
-            if may_be_exact && starts.exact && sample.is_plain() && !sample.model.has_priors() {
-                return self.accept(member, &starts.list[0], theta);
-            }
-            start = if effort == Effort::Fresh { starts.list.swap_remove(0) } else { start };
-        }
-        // A prior can hold a second mode, and rows that are all one member's get no other search.
-        let is_alone = of.rows.classes.is_some() || self.members.len() == 1 && !self.has_rivals;
-        if effort == Effort::Fresh
-            && (is_alone && sample.stand_in.is_none()
-                || sample.summary.is_some() && sample.model.has_priors())
-            && let Ok(best) = solve::fit(&sample, None, &Options::default())
-        {
-            start = if best.loglik.is_finite() { best.theta } else { start };
-        }
-        self.accept(member, &self.climb(of, &Problem::of_sample(&sample), &start, effort)?, theta)
-    }
-
-    fn maximise_tied(&self, of: &Expectation, effort: Effort, theta: &mut [f64]) -> Step {
-        let samples: Vec<Sample> = (0..self.members.len()).map(|position| self.share(of, position)).collect();
-        let joint = Joint::new(&samples, &self.tied);
-        let mut start = joint.gather(|position| match effort {
-            Effort::Fresh if samples[position].weight > 0.0 => rough_estimate(&samples[position]),
-            _ => self.own(&self.members[position], of.theta).into(),
-        });
-        let problem = Problem { likelihood: &joint, unknowns: Unknown::of_joint(&joint, &start) };
-        // A mixture has its own search over starts, and classes have only this one.
-        if let Some(index) =
-            (0..self.tied.len()).find(|&index| self.tied[index] && self.spec().places_rows(index))
-            && effort == Effort::Fresh
-            && of.rows.classes.is_some()
-        {
-            let rivals = samples
-                .iter()
-                .filter(|sample| sample.weight > 0.0)
-                .map(|sample| rough_estimate(sample)[index]);
-            start = best_of(
-                &problem,
-                &with_rivals(&problem, &start, index, rivals.collect(), 32),
-                &Options::default(),
-            )
-            .theta;
-        }
-        start = self.climb(of, &problem, &start, effort)?;
-        self.members
-            .iter()
-            .enumerate()
-            .try_for_each(|(position, member)| self.accept(member, &joint.own(position, &start), theta))
     }
 
     /// Whether this member's copy of the parameter carries its prior and its direction.
