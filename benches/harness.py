@@ -43,6 +43,8 @@ class Case:
     ours: Contender
     peer: Contender
     agree: Callable[[Any, Any], bool] = close
+    #: Whether both sides spend their time in the same library call, so that no ratio is a target.
+    is_same_call: bool = False
 
 
 @dataclass

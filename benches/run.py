@@ -94,12 +94,14 @@ def main() -> None:
             if re.search(arguments.match, case.name):
                 result = measure(case, levels, arguments.rounds)
                 ratios = {level: result.peer / seconds for level, seconds in result.ours.items()}
+                least = 0 if case.is_same_call else case.target
                 cells = [
                     f"{duration(result.ours[level])}, "
-                    f"{float(f'{ratio:.3g}'):g}×{'' if ratio >= case.target else ' **missed**'}"
+                    f"{float(f'{ratio:.3g}'):g}×{'' if ratio >= least else ' **missed**'}"
                     for level, ratio in ratios.items()
                 ]
-                emit(case.name, case.peer_name, duration(result.peer), *cells, f"{case.target:g}×")
+                target = "same NumPy call" if case.is_same_call else f"{case.target:g}×"
+                emit(case.name, case.peer_name, duration(result.peer), *cells, target)
     for name, (title, table) in own_tables.items():
         if name in (arguments.areas or own_tables) and not arguments.match:
             rows = table()

@@ -274,3 +274,24 @@ def test_a_posterior_never_comes_from_rows_that_were_not_fitted(form, model):
 )
 def test_lists_of_any_numbers(x):
     assert lk.fit(lk.Laplace(), x).params["loc"] == x[1]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[1.0, 2.0], [3.5, 4.0]],
+        [[1, 2], [3, 4]],
+        [[1, 2.5], [3.0, 4]],
+        [[1.0, 2.0], (3.0, 4.0)],
+        [[1.0], [True]],
+    ],
+    ids=repr,
+)
+def test_nested_lists_are_read_as_numpy_reads_them(rows):
+    assert lk.Normal(0, 1).logpdf(rows).tolist() == lk.Normal(0, 1).logpdf(np.array(rows, float)).tolist()
+
+
+@pytest.mark.parametrize("rows", [[[1.0, 2.0], [3.0]], [[1.0], [2.0, 3.0]], [[1.0], 2.0]], ids=repr)
+def test_ragged_lists_are_refused(rows):
+    with pytest.raises(lk.DataError, match="rectangular"):
+        lk.Normal(0, 1).logpdf(rows)

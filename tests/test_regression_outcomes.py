@@ -251,3 +251,5 @@ def test_a_column_that_varies_only_in_its_last_digits_is_refused():
     x = 2.0**53 + 2 * (np.arange(12) % 3)
     with pytest.raises(lk.NoEstimateError, match="last digits"):
         lk.fit(lk.Poisson(lk.Linear()), [1, 4, 9] * 4, data=x[:, None])
+    with pytest.raises(lk.NoEstimateError, match="response differ only"):
+        lk.fit(lk.Logistic(lk.Linear()), x, data=np.arange(12)[:, None])

@@ -221,3 +221,12 @@ def test_sgd_with_weight_decay_reaches_the_map():
     pytest.importorskip("torch")
     found = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "weight_decay.py"))
     assert_allclose(found["trained"], line(found["fit"], "p"), atol=1e-8)
+
+
+def test_weak_priors_are_the_same_for_weights_and_repeated_rows():
+    rng = np.random.default_rng(3)
+    X, weights = rng.normal(size=(3000, 2)), rng.integers(0, 4, 3000)
+    y, model = X @ [1, -2] + rng.logistic(size=3000), lk.Logistic(lk.Linear())
+    weighted = lk.fit(model, y, data=X, weights=weights, regularize=True)
+    repeated = lk.fit(model, y.repeat(weights), data=X.repeat(weights, axis=0), regularize=True)
+    assert weighted.logpost == pytest.approx(repeated.logpost, abs=1e-6)

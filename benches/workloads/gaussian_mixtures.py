@@ -106,6 +106,4 @@ def cases() -> Iterator[Case]:
             lambda fitted, x=x: fitted.score(x) * len(x),
             uses_blas=True,
         )
-        yield Case(
-            f"whole default fit, {label}", "scikit-learn", target, ours, peer, no_worse
-        )
+        yield Case(f"whole default fit, {label}", "scikit-learn", target, ours, peer, no_worse)

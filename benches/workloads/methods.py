@@ -38,6 +38,9 @@ PAIRS: list[tuple[Any, Any]] = [
 ]
 #: SciPy searches for these one value at a time, so it is timed on fewer.
 SLOW_PEERS = {("VonMises", "ppf"), ("BetaBinomial", "ppf"), ("BetaBinomial", "cdf")}
+#: Both sides draw these with the same method of NumPy's generator, and a few counts too.
+BY_NUMPY = {"StudentT", "VonMises", "Gamma", "Beta"}
+FEW_BY_NUMPY = {"Bernoulli", "Binomial", "BetaBinomial", "Geometric", "Poisson"}
 
 
 def same_distribution(ours: Any, theirs: Any) -> bool:
@@ -63,4 +66,5 @@ def cases(sizes: tuple[int, ...] = (100, 10**6)) -> Iterator[Case]:
                 )
             peer = Contender(partial(theirs.rvs, rows, random_state=np.random.default_rng(43)))
             draw = Contender(partial(ours.sample, rows, np.random.default_rng(44)))
-            yield Case(f"sample, {name}, n={rows:,}", "SciPy", 2, draw, peer, same_distribution)
+            is_same_call = name in BY_NUMPY or (name in FEW_BY_NUMPY and rows <= 1000)
+            yield Case(f"sample, {name}, n={rows:,}", "SciPy", 2, draw, peer, same_distribution, is_same_call)

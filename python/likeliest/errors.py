@@ -74,12 +74,14 @@ def needs_extra(extra: str, library: str) -> Iterator[None]:
         ) from error
 
 
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
+
+
 def check_size(what: str, shape: Sequence[int], copies: int = 1) -> None:
     """Refuse, before any work, ``copies`` float64 arrays that need more than half of the machine's memory."""
     size = 8 * copies * math.prod(shape)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
-    if size > memory / 2:
+    if size > _MEMORY / 2:
         raise TooLargeError(
             f"{what} has shape {tuple(shape)}: {math.prod(shape):,} values that need {size / 1e9:,.1f} GB, "
-            f"but the limit is half of this machine's memory, {memory / 2e9:,.1f} GB"
+            f"but the limit is half of this machine's memory, {_MEMORY / 2e9:,.1f} GB"
         )

@@ -58,8 +58,7 @@ def _normalise(a: Any, axis: Axis, log: bool) -> Floats:
     # The result is written row by row, so a column-major input is read as its transpose.
     if values.flags.f_contiguous and not values.flags.c_contiguous:
         return _normalise(values.T, tuple(values.ndim - 1 - i for i in _axes(axis, values)), log).T
-    result = core.softmax(values, _axes(axis, values), log)
-    return (result.astype(np.float32) if values.dtype == np.float32 else result)[()]
+    return core.softmax(values, _axes(axis, values), log)[()]
 
 
 def softmax(a: Any, axis: Axis = None) -> Floats:

@@ -200,8 +200,8 @@ class NegativeBinomial(Counts):
         self._fill(slots if type(exposure) is int and exposure == 1 else {**slots, "exposure": exposure})
 
     def _mean_and_size(self) -> tuple[Any, Any]:
-        params = self.params
-        return self._values[0] * params.get("exposure", 1), np.float64(1) * params.get("size", np.inf)
+        values = dict(zip(self._slots, self._values))
+        return next(iter(values.values())) * values.get("exposure", 1), values.get("size", np.float64(np.inf))
 
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, np.where(self._mean_and_size()[0] == 0, 0.0, np.inf)
@@ -212,7 +212,7 @@ class NegativeBinomial(Counts):
 
     def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, size = self._mean_and_size()
-        if np.isfinite(size).any():
+        if "size" in self._slots:
             size = np.minimum(size, 1e30)
             mean = mean * (rng.standard_gamma(size, self._draws(shape)) / size)
         return rng.poisson(countable(mean, "the mean"), self._draws(shape))

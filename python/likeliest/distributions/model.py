@@ -251,8 +251,8 @@ class Model(Node):
     def sample(self, shape: Any = None, rng: Any = None) -> Any:
         """Random draws. ``rng`` is a seed or a ``numpy.random.Generator``."""
         self._check_known()
-        lengths = () if shape is None else tuple(shape) if np.iterable(shape) else (shape,)
-        lengths = tuple(whole_number(length, "shape", 0) for length in lengths)
+        given = () if shape is None else shape if type(shape) is not int and np.iterable(shape) else (shape,)
+        lengths = tuple([whole_number(length, "shape", 0) for length in given])
         check_size("the sample", (*lengths, self._width()) if self._event_ndim else lengths)
         with np.errstate(all="ignore"):
             return np.asarray(self._sample(lengths, np.random.default_rng(rng)))[()]

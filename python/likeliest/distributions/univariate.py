@@ -36,7 +36,10 @@ def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
 
 def countable(counts: Any, name: str) -> Any:
     """Refuse counts so large that doubles skip whole numbers."""
-    require(~np.greater(counts, 2**53), counts, name, "quantiles and samples need counts of at most 2**53")
+    if not (counts if isinstance(counts, float) else np.maximum.reduce(counts, None, initial=0)) <= 2**53:
+        require(
+            ~np.greater(counts, 2**53), counts, name, "quantiles and samples need counts of at most 2**53"
+        )
     return counts
 
 

@@ -110,7 +110,7 @@ def position(name: str, index: tuple[int, ...]) -> str:
 
 def require(is_fine: Any, values: Any, name: str, requirement: str) -> None:
     """Raise a ``DataError`` about the first of ``values`` that is not fine."""
-    if is_fine is True or np.all(is_fine):
+    if is_fine is True or np.asarray(is_fine).all():
         return
     index = tuple(int(i) for i in np.argwhere(~np.asarray(is_fine))[0])
     value = np.broadcast_to(values, np.shape(is_fine))[index]

@@ -66,6 +66,22 @@ def columns(value: Any, name: str) -> dict[Any, Any] | None:
     )
 
 
+def float_columns(value: Any) -> dict[Any, NDArray[Any]] | None:
+    """The columns of a small pandas or Polars frame that holds only floats. Wrapping them costs more than a
+    small fit."""
+    library = type(value).__module__.partition(".")[0]
+    if type(value).__name__ != "DataFrame" or library not in _LIBRARIES[:2]:
+        return None
+    (count, width), found = value.shape, {}
+    if count * width > 10**6:
+        return None
+    for name, column in value.items() if library == "pandas" else zip(value.columns, value.get_columns()):
+        if name in found or (own := _own_array(column)) is None or own.dtype.kind != "f":
+            return None
+        found[name] = own
+    return found
+
+
 def numbers(value: Any, name: str) -> NDArray[Any]:
     """A column as a vector or a frame as a matrix, with NaN for nulls. Text and dates are left for the caller
     to refuse."""
@@ -107,6 +123,11 @@ def library(value: Any) -> str | None:
     """The library of a frame or a column."""
     if not is_foreign(value):
         return None
+    if (own := type(value).__module__.partition(".")[0]) in _LIBRARIES[:3] and type(value).__name__ in (
+        "Series",
+        "DataFrame",
+    ):
+        return own
     name: str = _wrap(value, "data").implementation.to_native_namespace().__name__
     return name
 

@@ -1,6 +1,5 @@
 """Columns by name or position, from a frame, a mapping or a matrix."""
 
-import copy
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -41,7 +40,7 @@ class Table:
             if isinstance(value, Mapping):
                 columns = dict(value)
             elif frames.is_foreign(value):
-                columns = frames.columns(value, name)
+                columns = frames.float_columns(value) or frames.columns(value, name)
                 as_column = columns is None
         self.has_names = columns is not None
         if columns is None and not (as_column or isinstance(value, Censored)):
@@ -264,9 +263,9 @@ class Observations:
         return part
 
     def _changed(self, **attributes: Any) -> "Observations":
-        rows = copy.copy(self)
-        for name, value in attributes.items():
-            setattr(rows, name, value)
+        rows = object.__new__(Observations)
+        for name in self.__slots__:
+            setattr(rows, name, attributes[name] if name in attributes else getattr(self, name))
         return rows
 
     def reweighted(self, weights: Array | None) -> "Observations":

@@ -4,7 +4,7 @@ use crate::call::{DataError, detached};
 use likeliest_core::data::{Axes, Buffer, Column, Extent, Table};
 use likeliest_core::error::Error;
 use numpy::{
-    Element, PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+    Element, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -105,23 +105,34 @@ pub fn lies_within(values: Bound<'_, PyAny>, low: f64, high: f64) -> PyResult<bo
     Ok(!extent.has_nan && low < extent.min && extent.max < high)
 }
 
-/// A list of nothing but floats, or nothing but integers, as NumPy would read it in several times as long.
+/// A list, or a list of equally long lists, of nothing but floats or nothing but integers, as NumPy would
+/// read it in several times as long.
 #[pyfunction]
 pub fn uniform_list<'py>(list: &Bound<'py, PyList>) -> Option<Bound<'py, PyAny>> {
     fn gathered<'py, T: Element>(
         list: &Bound<'py, PyList>,
         read: impl Fn(Bound<'py, PyAny>) -> Option<T>,
     ) -> Option<Bound<'py, PyAny>> {
-        read(list.get_item(0).ok()?)?;
+        let first = list.get_item(0).ok()?;
+        let row = first.cast_exact::<PyList>().ok();
+        read(row.unwrap_or(list).get_item(0).ok()?)?;
+        let shape: Vec<usize> = [list.len()].into_iter().chain(row.map(|row| row.len())).collect();
+        // One row repeated by reference can claim more cells than memory holds.
+        (row.is_none() || shape.iter().product::<usize>() < 1 << 27).then_some(())?;
         // NumPy's allocator asks for huge pages, which matters more than the reading.
-        let array = PyArray1::<T>::zeros(list.py(), list.len(), false);
+        let array = PyArrayDyn::<T>::zeros(list.py(), &shape[..], false);
         let mut values = array.readwrite();
-        values
-            .as_slice_mut()
-            .ok()?
-            .iter_mut()
-            .zip(list)
-            .try_for_each(|(value, item)| read(item).map(|read| *value = read))?;
+        let copy = |from: &Bound<'py, PyList>, to: &mut [T]| {
+            (from.len() == to.len()).then_some(())?;
+            to.iter_mut().zip(from).try_for_each(|(value, item)| read(item).map(|read| *value = read))
+        };
+        match (values.as_slice_mut().ok()?, row) {
+            (to, None) => copy(list, to)?,
+            (to, Some(row)) => to
+                .chunks_mut(row.len())
+                .zip(list)
+                .try_for_each(|(to, row)| copy(row.cast_exact().ok()?, to))?,
+        }
         Some(array.into_any())
     }
     gathered(list, |item| item.cast_exact::<PyFloat>().ok().map(|float| float.value()))

@@ -3,7 +3,7 @@
 use crate::arrays::{Array, Output, filled, table, view};
 use likeliest_core::logspace;
 use likeliest_core::simd::slices::{Elementary, map};
-use numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{Element, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -32,13 +32,27 @@ pub fn logsumexp<'py>(
     })
 }
 
+/// The result is float32 if `a` is.
 #[pyfunction]
-pub fn softmax<'py>(a: Array<'py>, axes: Vec<usize>, log: bool) -> PyResult<Output<'py>> {
-    let values = table(&a)?;
-    filled(a.py(), a.shape(), |out| {
-        logspace::softmax(&values, &axes, log, out);
-        Ok(())
-    })
+pub fn softmax<'py>(a: Array<'py>, axes: Vec<usize>, log: bool) -> PyResult<Bound<'py, PyAny>> {
+    fn written<'py, T: Element + Send>(
+        a: &Array<'py>,
+        axes: &[usize],
+        log: bool,
+        narrow: impl Fn(f64) -> T + Send + Sync,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let values = table(a)?;
+        let fill = |out: &mut [T]| {
+            logspace::softmax(&values, axes, log, out, narrow);
+            Ok(())
+        };
+        filled(a.py(), a.shape(), fill).map(Bound::into_any)
+    }
+    if a.dtype().itemsize() == 4 {
+        written(&a, &axes, log, |x| x as f32)
+    } else {
+        written(&a, &axes, log, |x| x)
+    }
 }
 
 /// The vector exp, log, log1p and expm1 themselves, so that tests can measure their error.

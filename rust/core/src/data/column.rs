@@ -70,7 +70,7 @@ fn gather<T: Copy>(values: &[T], origin: isize, stride: isize, out: &mut [f64], 
     assert!((origin as usize) < values.len() && last.is_some_and(|last| (last as usize) < values.len()));
     if stride == 0 {
         out.fill(widen(values[origin as usize]));
-    } else if out.len() >= 32 && matches!(stride, 1..=4 | 8) {
+    } else if out.len() >= 32 && matches!(stride, 1..=8) {
         // With the stride a constant, the compiler replaces the loads with shuffles.
         let (head, values) = (out.len() - 1, &values[origin as usize..]);
         out[head] = widen(values[head * stride as usize]);
@@ -87,6 +87,9 @@ fn gather<T: Copy>(values: &[T], origin: isize, stride: isize, out: &mut [f64], 
             2 => every!(2),
             3 => every!(3),
             4 => every!(4),
+            5 => every!(5),
+            6 => every!(6),
+            7 => every!(7),
             _ => every!(8),
         });
     } else {

@@ -1,6 +1,6 @@
 //! Generalised Pareto from zero: P(X > x) = (1 + ξ x / scale)^(−1 / ξ).
 
-use super::gev::reduced;
+use super::gev::{placed, reduced};
 use super::prelude::*;
 
 pub struct GeneralizedPareto;
@@ -34,7 +34,7 @@ impl Family<2> for GeneralizedPareto {
 
     #[inline(always)]
     fn quantile<V: Lanes>(&self, [scale, xi, _]: [V; 3], q: V, upper: bool) -> Option<V> {
-        Some(stretched(hazard_at(q, upper), xi) * scale)
+        Some(placed(hazard_at(q, upper), [V::splat(0.0), scale, xi]))
     }
 
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {

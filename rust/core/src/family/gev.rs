@@ -14,6 +14,14 @@ pub fn reduced<T: Real>(xi: T, z: T) -> (T, MaskOf<T>) {
     (z * log1p_over(u, ratio), !(ratio.above(0.0) & ratio.below(f64::INFINITY)))
 }
 
+/// The x with this h, which rounding must not carry past the end of the support.
+#[inline(always)]
+pub fn placed<V: Lanes>(h: V, [loc, scale, xi]: [V; 3]) -> V {
+    let stretched = V::select((xi * h).magnitude().below(1e-17), h, (xi * h).exp_m1() / xi);
+    let (x, end) = (stretched.mul_add(scale, loc), loc - scale / xi);
+    V::select(xi.above(0.0) & x.lt(end) | xi.below(0.0) & end.lt(x), end, x)
+}
+
 impl Family<3> for Gev {
     const NAME: &'static str = "GEV";
     const SUPPORT: Support = Support::Real;
@@ -45,7 +53,7 @@ impl Family<3> for Gev {
 
     #[inline(always)]
     fn quantile<V: Lanes>(&self, [loc, scale, xi]: [V; 3], q: V, upper: bool) -> Option<V> {
-        Some(stretched(-hazard_at(q, !upper).ln(), xi).mul_add(scale, loc))
+        Some(placed(-hazard_at(q, !upper).ln(), [loc, scale, xi]))
     }
 
     fn starts(&self, data: &Glance, known: &Known) -> Starts {

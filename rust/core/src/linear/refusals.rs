@@ -101,8 +101,24 @@ pub fn collinear(found: &Collinear, data: &Data, name: Namer) -> Error {
     ))
 }
 
-/// Refuses a term so much larger than its variation that rounding it would spoil the predictions.
+/// Refuses a response or a term so much larger than its variation that rounding it would spoil the
+/// predictions.
 pub fn check_digits(objective: &Objective, raw: &[f64], name: Namer) -> Result<()> {
+    let refusal = |what: &str| {
+        Error::NoEstimate(format!(
+            "the values of {what} differ only in their last digits, so no coefficients in double precision describe them; subtract an offset"
+        ))
+    };
+    let Data { extent, y, .. } = objective.data;
+    let is_continuous =
+        objective.regression.family.as_ref().is_some_and(|family| !family.spec().support.is_discrete());
+    if is_continuous
+        && y.upper.is_none()
+        && extent.min < extent.max
+        && extent.max - extent.min < 1e-14 * extent.max.abs()
+    {
+        return Err(refusal("the response"));
+    }
     for (index, basis, range) in objective.outputs() {
         let rounding =
             |line: usize| raw[range.start + basis.order[line]] * basis.centres[line] * f64::EPSILON;
@@ -111,10 +127,7 @@ pub fn check_digits(objective: &Objective, raw: &[f64], name: Namer) -> Result<(
                 && rounding(line).abs() > 0.01 * basis.unit
         };
         if let Some(line) = (0..range.len()).find(is_lost) {
-            return Err(Error::NoEstimate(format!(
-                "the values of {} differ only in their last digits, so no coefficients in double precision describe them; subtract an offset",
-                name(index, basis.order[line])
-            )));
+            return Err(refusal(&name(index, basis.order[line])));
         }
     }
     Ok(())

@@ -42,8 +42,15 @@ fn store_pairs<V: Lanes>(first: V, second: V, out: &mut [f64], at: usize) {
     }
 }
 
-/// Writes eᵃ / Σ eᵃ over the `reduced` axes, or its logarithm, in row-major order.
-pub fn softmax(a: &Table, reduced: &[usize], log: bool, out: &mut [f64]) {
+/// Writes eᵃ / Σ eᵃ over the `reduced` axes, or its logarithm, in row-major order. `narrow` gives each its
+/// type.
+pub fn softmax<T: Send>(
+    a: &Table,
+    reduced: &[usize],
+    log: bool,
+    out: &mut [T],
+    narrow: impl Fn(f64) -> T + Sync,
+) {
     if out.is_empty() {
         return;
     }
@@ -67,6 +74,7 @@ pub fn softmax(a: &Table, reduced: &[usize], log: bool, out: &mut [f64]) {
     let values = a.walk();
     parallel::fill(out, parallel::span(2, BLOCK), |start, out| {
         let [mut x_scratch, mut max_scratch, mut norm_scratch] = [const { Vec::new() }; 3];
+        let mut wide = vec![0.0; out.len().min(BLOCK)];
         for (out, start) in out.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
             let x = values.read(0, start, out.len(), &mut x_scratch);
             let max = maxima.operand(start, out.len(), &mut max_scratch);
@@ -74,8 +82,9 @@ pub fn softmax(a: &Table, reduced: &[usize], log: bool, out: &mut [f64]) {
             with_lanes!(V => {
                 for at in (0..out.len()).step_by(V::WIDTH) {
                     let (shifted, norm) = (V::load_or(x, at, 0.0) - max.load::<V>(at), norm.load::<V>(at));
-                    if log { shifted - norm } else { shifted.exp() * norm }.store_at(out, at);
+                    if log { shifted - norm } else { shifted.exp() * norm }.store_at(&mut wide, at);
                 }
+                out.iter_mut().zip(&wide).for_each(|(out, &value)| *out = narrow(value));
             });
         }
     });

@@ -122,7 +122,17 @@ fn search(
 
 /// One component needs no search, except that a prior far from the data can hold a second mode.
 fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
-    let mut initials = vec![initial(mixture, rows, false)];
+    // A step from statistics needs only a rough centre.
+    let is_rough = rows.len() > 4096
+        && rows.beyond.is_none()
+        && rows.weights.is_none()
+        && !rows.overall().has_nan
+        && mixture.groups.iter().all(|group| !group.needs_rows());
+    let mut initials = vec![if is_rough {
+        initial(mixture, &rows.sampled(256), false)
+    } else {
+        initial(mixture, rows, false)
+    }];
     if mixture.log_prior(&initials[0]) != 0.0 {
         initials.push(initial(mixture, rows, true));
         initials.dedup();
@@ -273,7 +283,9 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         // Most rivals fall behind early, or arrive at the same optimum.
         let is_worthwhile = |best: &Run| {
             let ahead = |start: Start, (slack, lead): (f64, f64)| {
-                let found = run(mixture, rows, start, &Plan { tol: tol.max(slack), accelerate: true, ..plan }).ok()?;
+                let found =
+                    run(mixture, rows, start, &Plan { tol: tol.max(slack), accelerate: true, ..plan })
+                        .ok()?;
                 (found.value() > best.value() + lead).then_some(found.end)
             };
             !is_ranked && [(0.1, -0.1), (0.003, 0.0)].into_iter().try_fold(start.clone(), ahead).is_some()

@@ -6,7 +6,8 @@
 use crate::data::{BLOCK, Operand, Walk, key_of, value_of};
 use crate::family::{Event, Kernel, Query, Support};
 use crate::parallel;
-use crate::simd::slices::{Elementary, map};
+use crate::simd::slices::{Elementary, map, small_index};
+use crate::simd::with_lanes;
 use smallvec::SmallVec;
 use std::f64::consts::PI;
 
@@ -142,13 +143,26 @@ pub fn quantiles(kernel: &dyn Kernel, operands: &[Walk], upper: bool, out: &mut 
     });
 }
 
-/// For each level, the first place at which a rising table reaches it.
+/// For each level, the first place at which a rising table reaches it. The levels all lie in (0, 1), or
+/// all in (−1, 0).
 pub fn first_reaching(table: &[f64], levels: &Walk, out: &mut [f64]) {
+    // The answers at evenly spaced levels leave most searches nothing to do (Chen and Asau, 1974).
+    let cells = (out.len() / 16).clamp(1, 4096).next_power_of_two();
+    let origin = if levels.read(0, 0, out.len().min(1), &mut Vec::new()).iter().any(|&first| first < 0.0) {
+        cells
+    } else {
+        0
+    };
+    let edge = |cell: usize| (cell as f64 - origin as f64) / cells as f64;
+    let guide: Vec<usize> =
+        (0..cells + 2).map(|cell| table.partition_point(|&entry| entry < edge(cell))).collect();
     parallel::fill(out, 16 * BLOCK, |start, out| {
         let mut scratch = Vec::new();
         let levels = levels.read(0, start, out.len(), &mut scratch);
-        for (place, level) in out.iter_mut().zip(levels) {
-            *place = f64::from(table.partition_point(|entry| entry < level) as u32);
-        }
+        with_lanes!(V => for (place, level) in out.iter_mut().zip(levels) {
+            let cell = small_index((level * cells as f64).floor() + origin as f64).min(cells);
+            let (low, high) = (guide[cell], guide[cell + 1]);
+            *place = f64::from((low + table[low..high].partition_point(|entry| entry < level)) as u32);
+        });
     });
 }

@@ -91,9 +91,3 @@ pub fn from_log_hazard<T: Real>(log_hazard: T, complement: bool) -> T {
 pub fn hazard_at<V: Lanes>(q: V, upper: bool) -> V {
     -if upper { q.ln() } else { (-q).ln_1p() }
 }
-
-/// (exp(ξ h) − 1) / ξ, which is h at ξ = 0.
-#[inline(always)]
-pub fn stretched<V: Lanes>(h: V, xi: V) -> V {
-    V::select((xi * h).magnitude().below(1e-17), h, (xi * h).exp_m1() / xi)
-}

@@ -11,6 +11,6 @@ pub use gamma::{HALF_LN_TAU, factorial_excess, ln_gamma, ln_gammas, stirling_err
 pub use incomplete::{BetaSide, beta_fraction, log_beta_tail, log_gamma_tail};
 pub use logs::{
     complement_where, deviance, from_log_hazard, hazard_at, log1mexp, log1p_over, log1pmx, softplus,
-    stretched, times_log,
+    times_log,
 };
 pub use normal::{log_normal_sf, normal_quantile};
