@@ -134,8 +134,8 @@ def check_reference(case, fit):
 
 def check_rows(case, fit):
     """Weights are repeated rows, and an omitted row is no row."""
-    if "regularize" in case.has and "weights" in case.has and case.has & {"mixture", "linear"}:
-        return  # These weak priors depend on how the rows are laid out.
+    if case.has >= {"regularize", "weights", "mixture"}:
+        return  # The clusters that scale these weak priors come from random draws of rows.
     repeats = case.data["w"].astype(int) if "weights" in case.has else np.ones(2 * ROWS, int)
     repeats *= ~np.isnan(case.data["x"] + (case.data["z"] if "linear" in case.has else 0))
     plain = case.fit(case.taken(np.repeat(np.arange(2 * ROWS), repeats)), weights=None, nan_policy="raise")

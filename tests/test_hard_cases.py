@@ -1,6 +1,7 @@
 """Inputs on which a plain search goes wrong: rough likelihoods, misleading subsamples and reordered
 columns."""
 
+import itertools
 import signal
 import subprocess
 import sys
@@ -168,3 +169,23 @@ except KeyboardInterrupt:
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert float(done.stdout) == pytest.approx(np.log(10**6))
+
+
+@pytest.mark.parametrize(
+    ("model", "offset"),
+    [
+        *itertools.product([lk.Gamma(), lk.Gamma(scale=...), lk.InverseGamma()], [1e4, 1e6, 1e9]),
+        (lk.Beta(), 1e6),
+    ],
+    ids=repr,
+)
+def test_a_huge_shape_has_the_relative_error_of_a_variance(model, offset):
+    x = offset + np.random.default_rng(0).normal(size=100)
+    fit = lk.fit(model, x / (3 * offset) if isinstance(model, lk.Beta) else x)
+    assert [fit.stderr[name] / value for name, value in fit.params.items()] == pytest.approx(
+        [0.02**0.5] * 2, rel=1e-4
+    )
+
+
+def test_a_known_width_may_be_finer_than_the_rounding_of_its_location():
+    assert lk.fit(lk.LogNormal(sigma=1e-14), [1, 2, 3]).params["mu"] == pytest.approx(np.log(6) / 3)

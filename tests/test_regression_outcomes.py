@@ -251,5 +251,24 @@ def test_a_column_that_varies_only_in_its_last_digits_is_refused():
     x = 2.0**53 + 2 * (np.arange(12) % 3)
     with pytest.raises(lk.NoEstimateError, match="last digits"):
         lk.fit(lk.Poisson(lk.Linear()), [1, 4, 9] * 4, data=x[:, None])
+    rng = np.random.default_rng(0)
     with pytest.raises(lk.NoEstimateError, match="response differ only"):
-        lk.fit(lk.Logistic(lk.Linear()), x, data=np.arange(12)[:, None])
+        lk.fit(
+            lk.Laplace(lk.Linear()),
+            2.0**53 + rng.laplace(1.5, 2, 12),
+            data=np.random.default_rng(0).gamma(2, size=(12, 3)),
+        )
+
+
+def test_values_that_are_constant_but_for_rounding():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    level = np.where(X[:, 1] > 0, 0.1 + 0.2, 0.3)
+    assert lk.fit(lk.Normal(lk.Linear(), 1), level, data=X).params["mu.intercept"] == pytest.approx(0.3)
+    assert lk.fit(lk.Exponential(scale=lk.Linear()), level, data=X).params[
+        "scale.intercept"
+    ] == pytest.approx(np.log(0.3))
+    with_level, alone = (
+        lk.fit(lk.Normal(lk.Linear()), X.sum(axis=1), data=data, regularize=True)
+        for data in (np.c_[X[:, 0], level], X[:, :1])
+    )
+    assert with_level.params["mu.coef"] == pytest.approx([*alone.params["mu.coef"], 0])

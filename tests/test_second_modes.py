@@ -1,5 +1,7 @@
 """Objectives with several maxima: every entry point returns the highest, which a scan with SciPy finds."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -90,3 +92,13 @@ def test_many_rows_tell_apart_two_components_that_a_subsample_cannot():
     x = centres[rng.integers(5, size=400_000)] + rng.normal(size=(400_000, 2))
     truth = lk.Mixture([lk.MultivariateNormal(centre, np.eye(2)) for centre in centres], weights=[0.2] * 5)
     assert lk.fit(lk.Mixture(lk.MultivariateNormal(), k=5), x).loglik > truth.loglik(x)
+
+
+@pytest.mark.parametrize("seed", [4, 10, 18, 19, 22, 37])
+@pytest.mark.parametrize(
+    ("model", "place", "width"), [(lk.LogNormal(), "mu", "sigma"), (lk.Laplace(), "loc", "scale")]
+)
+def test_a_tied_location_never_rests_on_a_lone_row(model, place, width, seed):
+    x = np.random.default_rng(seed).normal(10, 1, 101).round(2)
+    with contextlib.suppress(lk.NoEstimateError):
+        assert lk.fit_groups(model, x, by=np.arange(101) // 20, tied=[place]).params[width].min() > 1e-6

@@ -122,7 +122,8 @@ class BetaBinomial(Counts):
         return super()._probability(event, x)
 
     def _has_short_table(self, size: int) -> bool:
-        return self._values[0] <= 1000 and super()._has_short_table(size)
+        n, a, b = self._values
+        return n <= 1000 and min(a, b) > 1e-15 and super()._has_short_table(size)
 
     def _check_censorable(self) -> None:
         if not isinstance(n := self._slots["n"], str):

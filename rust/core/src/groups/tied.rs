@@ -34,7 +34,26 @@ impl<'a> Profiled<'_, 'a> {
     fn records(&self, theta: &[f64]) -> Vec<f64> {
         let mut records = vec![0.0; self.job.partition.count() * self.job.width()];
         self.given(theta).separately(&mut records).expect("a failure is a group's status");
+        // A tied location that all but meets a group's only value leaves a spike, which is no maximum.
+        let (spec, slots) = (self.job.model.spec(), &self.job.model.slots);
+        let is_own = |width: &usize| slots[*width].is_free() && !self.tied.contains(width);
+        let location =
+            self.tied.iter().find(|&&index| matches!(spec.params[index].kind, Kind::Location | Kind::Cusp));
+        if let Some((&index, _)) = location.zip(spec.position(Kind::is_width).filter(is_own)) {
+            let least = 1e-9 * spec.unit(theta, index).min(1e-3 * theta[index].abs());
+            for record in records.chunks_exact_mut(self.job.width()) {
+                record[1] = if spec.unit(&record[HEAD..], index) < least { f64::NAN } else { record[1] };
+            }
+        }
         records
+    }
+
+    fn is_beside_spike(&self, theta: &[f64]) -> bool {
+        let (spec, records, width) = (self.job.model.spec(), self.records(theta), self.job.width());
+        let is_narrow = |group: usize, index: usize| {
+            spec.unit(&records[group * width + HEAD..], index) < 1e-6 * spec.unit(theta, index)
+        };
+        self.tied.iter().any(|&index| self.counted.iter().any(|&group| is_narrow(group, index)))
     }
 
     /// One group's profile, by the Schur complement; and for each of its own interior parameters, how that
@@ -46,7 +65,8 @@ impl<'a> Profiled<'_, 'a> {
         record: &[f64],
         charts: &[Option<Chart>],
     ) -> Option<(Taylor, Vec<(usize, Theta)>)> {
-        let (size, sample) = (charts.len(), job.sample(group).ok().filter(|_| has_estimate(record))?);
+        let (size, sample) =
+            (charts.len(), job.sample(group).ok().filter(|_| has_estimate(record) && !record[1].is_nan())?);
         let (theta, stderr) = record[HEAD..].split_at(size);
         let problem = Problem { likelihood: &sample, unknowns: Unknown::of_sample(&sample, false) };
         let mut all = problem.charts(theta);
@@ -171,17 +191,19 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     let has_own = (0..size).any(|index| job.model.slots[index].is_free() && !profiled.tied.contains(&index));
     let starts = match profiled.tied.iter().find(|&&index| job.model.spec().places_rows(index)) {
         Some(&index) if has_own && job.start.is_none() => {
-            let (rivals, cost) = (
-                rough.iter().map(|theta| theta[index]).collect(),
-                pooled.len() + 100 * profiled.counted.len(),
-            );
-            with_rivals(&problem, &start, index, rivals, ((1 << 22) / cost).clamp(8, 500))
+            let cost = pooled.len() + 100 * profiled.counted.len();
+            with_rivals(&problem, &start, index, &rough, ((1 << 22) / cost).clamp(8, 500))
         }
         _ => Starts::near(&start),
     };
     let climb = best_of(&problem, &starts, &job.options);
     match climb.halt {
         Halt::Maximum | Halt::Stopped if climb.value().is_finite() => {}
+        Halt::Stalled if profiled.is_beside_spike(&climb.theta) => {
+            return Err(no_estimate(
+                "it runs onto the only value of a group, whose own spread then vanishes",
+            ));
+        }
         Halt::Stalled => {
             return Err(Error::Convergence {
                 message: format!("the search for the tied {names} stalled"),

@@ -107,7 +107,7 @@ fn search<'a>(
     let (ascent, raw) = best;
     let last = || raw.iter().chain(&ascent.point.theta).copied().collect();
     if ascent.end == End::Maximum {
-        check_digits(&objective, &raw, settings.name)?;
+        check_digits(&objective, &raw, &ascent.point.theta, settings.name)?;
     }
     match &ascent.end {
         End::Maximum | End::Stopped => Ok(Solution::new(regression.clone(), &objective, ascent, raw)),

@@ -7,6 +7,7 @@ use super::objective::Objective;
 use super::{Data, Regression, Term};
 use crate::error::{Error, Result};
 use crate::family::{Kind, Theta};
+use crate::objective::Model;
 
 const REMEDY: &str = "Give the coefficients a prior, or pass regularize=True";
 
@@ -103,19 +104,22 @@ pub fn collinear(found: &Collinear, data: &Data, name: Namer) -> Error {
 
 /// Refuses a response or a term so much larger than its variation that rounding it would spoil the
 /// predictions.
-pub fn check_digits(objective: &Objective, raw: &[f64], name: Namer) -> Result<()> {
+pub fn check_digits(objective: &Objective, raw: &[f64], theta: &[f64], name: Namer) -> Result<()> {
     let refusal = |what: &str| {
         Error::NoEstimate(format!(
             "the values of {what} differ only in their last digits, so no coefficients in double precision describe them; subtract an offset"
         ))
     };
-    let Data { extent, y, .. } = objective.data;
-    let is_continuous =
-        objective.regression.family.as_ref().is_some_and(|family| !family.spec().support.is_discrete());
-    if is_continuous
-        && y.upper.is_none()
-        && extent.min < extent.max
-        && extent.max - extent.min < 1e-14 * extent.max.abs()
+    let (Objective { regression, data, .. }, extent) = (objective, objective.data.extent);
+    // Least squares refines its residuals in twice the precision.
+    let has_lost_width = |family: &Model| {
+        let is_lost = |&param: &usize| {
+            family.spec().params[param].kind.is_width() && theta[param] < 1e-13 * objective.reach()
+        };
+        !regression.is_least_squares(data) && objective.scalars.iter().any(is_lost)
+    };
+    if extent.max - extent.min < 1e-14 * extent.max.abs()
+        && regression.family.as_ref().is_some_and(has_lost_width)
     {
         return Err(refusal("the response"));
     }

@@ -266,7 +266,17 @@ impl Likelihood for Held<'_> {
                 (held, if is_pivoted { 0.0 } else { prior.log_prior(at[0], 1.0)[0] })
             }
         };
+        // A failed search would pass for an impossible value, and cut the interval short.
+        let retry = |error| match error {
+            Error::Convergence { .. } => {
+                let (mut raw, mut theta) = (raw.clone(), self.solution.theta.clone());
+                *raw.iter_mut().chain(&mut theta).nth(self.place).expect("a place in the estimate") = at[0];
+                fit(&held, self.data, &Settings { start: Some((&raw, &theta)), ..Settings::default() })
+            }
+            error => Err(error),
+        };
         fit(&held, self.data, &Settings::default())
+            .or_else(retry)
             .map_or(f64::NEG_INFINITY, |found| found.loglik + found.logprior + own_prior)
     }
 

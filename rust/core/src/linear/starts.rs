@@ -226,9 +226,11 @@ pub fn with_weak_priors<'a>(
             let mean = sums.gradient[line] / data.weight;
             let variance = sums.information[line] / data.weight - mean * mean;
             means[term] = basis.centres[line] + mean / basis.scales[line];
-            let size = if variance > 0.0 { variance.sqrt() / basis.scales[line] } else { means[term].abs() };
+            // A column that varies only by its rounding is constant.
+            let varies = variance.sqrt() / basis.scales[line] > 1e-14 * means[term].abs();
+            let size = if varies { variance.sqrt() / basis.scales[line] } else { means[term].abs() };
             predictor.terms[term] = match (&predictor.terms[term], &predictor.terms[intercept]) {
-                (Term::Flat, level) if size == 0.0 || variance <= 0.0 && !matches!(level, Term::Known(_)) => {
+                (Term::Flat, level) if size == 0.0 || !varies && !matches!(level, Term::Known(_)) => {
                     Term::Known(0.0)
                 }
                 (Term::Flat, _) => Term::Normal { centre: 0.0, scale: reach / size },

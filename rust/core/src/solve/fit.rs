@@ -9,7 +9,7 @@ use crate::data::Extent;
 use crate::error::{Error, Result, show};
 use crate::family::{Kind, Starts, Support, Theta};
 use crate::linalg::invert;
-use crate::objective::{Likelihood, Sample};
+use crate::objective::{Likelihood, Sample, Slot};
 use smallvec::{SmallVec, smallvec};
 use std::f64::consts::{PI, TAU};
 
@@ -80,7 +80,9 @@ fn is_lost_in_rounding(sample: &Sample, climb: &Climb) -> bool {
         };
         -climb.taylor.hessian[index * size + index] * (grain * f64::EPSILON).powi(2) > 1e-6 * sample.weight
     };
-    matches!(spec.support, Support::Positive | Support::UnitInterval) && (0..size).any(is_lost)
+    matches!(spec.support, Support::Positive | Support::UnitInterval)
+        && sample.model.slots.iter().all(Slot::is_free)
+        && (0..size).any(is_lost)
 }
 
 fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Options) -> Climb {
@@ -215,7 +217,9 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
     let mut covariance = information(&taylor, &interior);
     let (mut stderr, mut correlation): (Theta, SmallVec<[f64; 9]>) =
         (smallvec![f64::NAN; size], smallvec![f64::NAN; size * size]);
-    if loglik.is_finite() && invert(&mut covariance, interior.len(), 0.0).is_some() {
+    let ridge = ridge_covariance(problem, &climb, &interior, &covariance);
+    ridge.inspect(|ridge| covariance.copy_from_slice(ridge));
+    if loglik.is_finite() && (ridge.is_some() || invert(&mut covariance, interior.len(), 0.0).is_some()) {
         let signed = |at: usize| covariance[at * interior.len() + at].sqrt().copysign(slope(interior[at]));
         for (a, &i) in interior.iter().enumerate() {
             stderr[i] = signed(a) * slope(i);
@@ -244,6 +248,35 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
         stderr,
         correlation,
     }
+}
+
+/// The covariance of two parameters that move so nearly as one, like a huge shape and its rate, that rounding
+/// leaves their `information` no curvature along the ridge. The objective's values still have it.
+fn ridge_covariance(
+    problem: &Problem,
+    climb: &Climb,
+    interior: &[usize],
+    information: &[f64],
+) -> Option<[f64; 4]> {
+    const STEP: f64 = 0.004;
+    let (&[i, j], &[own, cross, _, other]) = (interior, information) else { return None };
+    let is_logged =
+        |index: usize| matches!(problem.unknowns[index].kind, Kind::Shape | Kind::Rate | Kind::Scale);
+    let follows = -cross / other;
+    (is_logged(i)
+        && is_logged(j)
+        && own + cross * follows < 1e-9 * own
+        && own > 1e6 * problem.likelihood.weight())
+    .then_some(())?;
+    let at = |u: f64| {
+        let mut theta = climb.theta.clone();
+        (theta[i], theta[j]) = (theta[i] * u.exp(), theta[j] * (follows * u).exp());
+        problem.value(&theta)
+    };
+    let variance = STEP * STEP / (2.0 * at(0.0) - at(STEP) - at(-STEP));
+    (variance > 0.0).then(|| {
+        [variance, follows * variance, follows * variance, follows * follows * variance + 1.0 / other]
+    })
 }
 
 /// Names the cause of a failed search, and a remedy.

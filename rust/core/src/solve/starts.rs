@@ -102,15 +102,23 @@ fn modes(problem: &Problem, glance: &Glance, base: Theta, location: usize) -> Ve
 }
 
 /// Samples that share a location but not a width can hold a maximum at each sample's own estimate of it. This
-/// adds the best three of at most `most` such `rivals` for parameter `index`.
+/// adds the best three of at most `most` such estimates of parameter `index`. A sample without spread holds
+/// only a spike.
 pub fn with_rivals(
     problem: &Problem,
     start: &[f64],
     index: usize,
-    mut rivals: Vec<f64>,
+    estimates: &[Theta],
     most: usize,
 ) -> Starts {
-    rivals.retain(|&at| at.is_finite() && problem.unknowns[index].clamp(at) == at);
+    let has_spread = |theta: &&Theta| {
+        theta
+            .iter()
+            .zip(&problem.unknowns)
+            .all(|(&at, unknown)| at.is_finite() && !(at == 0.0 && unknown.kind.is_width()))
+    };
+    let mut rivals: Vec<f64> = estimates.iter().filter(has_spread).map(|theta| theta[index]).collect();
+    rivals.retain(|&at| problem.unknowns[index].clamp(at) == at);
     rivals.sort_unstable_by(f64::total_cmp);
     let is_alone = problem.unknowns.iter().filter(|unknown| unknown.is_free()).count() == 1;
     let profile = |&at: &f64| {

@@ -104,13 +104,10 @@ impl Scalars {
             && effort == Effort::Fresh
             && of.rows.classes.is_some()
         {
-            let rivals = samples
-                .iter()
-                .filter(|sample| sample.weight > 0.0)
-                .map(|sample| rough_estimate(sample)[index]);
+            let rivals = samples.iter().filter(|sample| sample.weight > 0.0).map(rough_estimate);
             start = best_of(
                 &problem,
-                &with_rivals(&problem, &start, index, rivals.collect(), 32),
+                &with_rivals(&problem, &start, index, &rivals.collect::<Vec<_>>(), 32),
                 &Options::default(),
             )
             .theta;
