@@ -15,7 +15,6 @@ from .coefficients import packed
 from .design import Design
 from .linear import Linear
 from .model import EMPTY
-from .numerics import special
 from .stack import CategoricalStack, stacked
 from .walk import arrays_by_row
 
@@ -82,7 +81,7 @@ def given(model: Any, data: Any, known: Mapping[str, Any]) -> Any:
 
 
 def linked_values(domain: Any, eta: Array) -> Array:
-    if np.isfinite(domain.high):
-        return np.asarray(special().expit(eta))
     with np.errstate(over="ignore"):
+        if np.isfinite(domain.high):
+            return np.asarray(1 / (1 + np.exp(-eta)))
         return np.exp(eta) if np.isfinite(domain.low) else eta
