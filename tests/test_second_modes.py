@@ -102,3 +102,28 @@ def test_a_tied_location_never_rests_on_a_lone_row(model, place, width, seed):
     x = np.random.default_rng(seed).normal(10, 1, 101).round(2)
     with contextlib.suppress(lk.NoEstimateError):
         assert lk.fit_groups(model, x, by=np.arange(101) // 20, tied=[place]).params[width].min() > 1e-6
+
+
+@pytest.mark.parametrize("structure", ["full", "diag"])
+def test_classes_of_vectors_have_the_modes_of_their_one_column(structure):
+    x, by = np.array([-0.1, 0, 0.1, 7, 9, 10, 11, 13]), np.array([0] * 3 + [1] * 5)
+    best = highest(
+        lambda t: stats.norm.logpdf(x, t[0], np.exp(t[1 + by])).sum(), [[0.01, -2, 2], [10, 2, 0.5]]
+    )
+    near, far = lk.fit_classifier(
+        lk.MultivariateNormal(structure=structure), x[:, None], by, tied=["mean"]
+    ).dists
+    assert near.loglik(x[:3, None]) + far.loglik(x[3:, None]) == pytest.approx(best)
+
+    x = np.r_[
+        10 + 0.1 * np.random.default_rng(0).normal(size=10),
+        2 + 0.01 * np.random.default_rng(1).normal(size=10),
+    ]
+    model = lk.MultivariateNormal(lk.MultivariateNormal([0], [[0.25]]), structure=structure)
+    for dist, rows in zip(lk.fit_classifier(model, x[:, None], np.arange(20) // 10).dists, x.reshape(2, 10)):
+
+        def logpost(t, rows=rows):
+            return stats.norm.logpdf(rows, t[0], np.exp(t[1])).sum() + stats.norm.logpdf(t[0], 0, 0.5)
+
+        found = [dist.params["mean"][0], 0.5 * np.log(dist.params["cov"][0, 0])]
+        assert logpost(found) == pytest.approx(highest(logpost, [[0, 2], [rows.mean(), -3]]))

@@ -83,5 +83,8 @@ def given(model: Any, data: Any, known: Mapping[str, Any]) -> Any:
 def linked_values(domain: Any, eta: Array) -> Array:
     with np.errstate(over="ignore"):
         if np.isfinite(domain.high):
-            return np.asarray(1 / (1 + np.exp(-eta)))
+            odds = np.asarray(-eta, float)
+            np.exp(odds, out=odds)
+            odds += 1
+            return np.asarray(np.reciprocal(odds, out=odds))
         return np.exp(eta) if np.isfinite(domain.low) else eta

@@ -337,10 +337,10 @@ impl Group for Gaussians {
     fn maximise(
         &self,
         of: &Expectation,
-        _effort: Effort,
+        effort: Effort,
         theta: &mut [f64],
     ) -> std::result::Result<(), Failure> {
-        self.update(of, theta)
+        self.update(of, effort, theta)
     }
 
     fn score(&self, of: &Expectation, gradient: &mut [f64]) {

@@ -2,11 +2,13 @@
 
 use super::{Gaussians, LEAST_PIVOT, Structure};
 use crate::linalg::{apply, cholesky, invert, sandwich, solve};
-use crate::mixture::group::{Expectation, Failure, sharing};
-use crate::simd::slices::add_scaled;
+use crate::mixture::group::{Effort, Expectation, Failure, sharing};
+use crate::parallel::pieces;
+use crate::simd::slices::{add_scaled, weighted_sum};
 use crate::special::{HALF_LN_TAU, ln_gammas};
 use smallvec::{SmallVec, smallvec};
 use std::f64::consts::{LN_2, PI};
+use std::ops::Range;
 use std::sync::Arc;
 
 pub type Matrix = SmallVec<[f64; 16]>;
@@ -180,8 +182,9 @@ impl Gaussians {
         Ok(largest)
     }
 
-    /// The best covariances given the means.
-    fn update_covariances(&self, of: &Expectation, theta: &mut [f64]) -> Result<(), Failure> {
+    /// The best covariances given the means. Unless they may be `rough`, the moments must be about those
+    /// means.
+    fn update_covariances(&self, of: &Expectation, theta: &mut [f64], rough: bool) -> Result<(), Failure> {
         let d = self.d();
         for (first, set) in
             sharing(&self.members, self.tied_cov).filter(|(_, set)| set[0].model.cov.is_free())
@@ -192,7 +195,9 @@ impl Gaussians {
                     .map(|position| self.moments_of(of, position).second[self.diagonal(i)])
                     .sum::<f64>()
             };
-            if (0..d).any(|i| cov[self.diagonal(i)] + self.ridge * weights[i] < 1e-4 * about_centre(i)) {
+            if !rough
+                && (0..d).any(|i| cov[self.diagonal(i)] + self.ridge * weights[i] < 1e-4 * about_centre(i))
+            {
                 return Err(Failure::OffCentre);
             }
             if weights.iter().all(|&weight| weight == 0.0) {
@@ -235,13 +240,71 @@ impl Gaussians {
         Ok(())
     }
 
+    /// The expected log-posterior of the members in `set`, up to a constant.
+    fn merit(&self, of: &Expectation, set: Range<usize>, theta: &[f64]) -> Option<f64> {
+        let of_member = |position: usize| {
+            let (weights, scatter) = self.pooled(of, position, 1, None, theta);
+            let (precision, log_determinant) = self.inverse(self.cov(&self.members[position], theta))?;
+            Some(-0.5 * (weights[0] * log_determinant + weighted_sum(&precision, Some(&scatter))))
+        };
+        Some(set.map(of_member).sum::<Option<f64>>()? + self.prior_value(theta))
+    }
+
+    /// A wide covariance can explain away a mean that is tied or has a prior, so there can be a maximum at
+    /// each member's own mean and at the prior's. This moves θ to the highest.
+    fn choose_mode(&self, of: &Expectation, theta: &mut [f64]) {
+        let (d, count) = (self.d(), self.members.len());
+        let own_mean = |position: usize| {
+            let own = self.moments_of(of, position);
+            (0..d).map(|i| own.centre[i] + own.first[i] / own.weights[i]).collect::<Vec<f64>>()
+        };
+        let prior_mean =
+            |position: usize| self.members[position].model.mean.prior().map(|prior| prior.mean.clone());
+        let own_starts = if self.tied_mean { count.min(32) } else { 1 };
+        for start in 0..own_starts + 2 {
+            let mut trial = theta.to_vec();
+            for (position, member) in
+                self.members.iter().enumerate().filter(|(_, own)| own.model.mean.is_free())
+            {
+                let mean = match start.checked_sub(2) {
+                    Some(rival) => Some(own_mean(if self.tied_mean { rival } else { position })),
+                    None => prior_mean(position).filter(|_| start == 1),
+                };
+                mean.inspect(|mean| trial[member.offset..][..d].copy_from_slice(mean));
+            }
+            let mut round = || {
+                self.update_covariances(of, &mut trial, true)
+                    .and_then(|()| self.update_means(of, &mut trial))
+                    .ok()
+            };
+            if (0..50).map(|_| round()).find(|moved| moved.is_none_or(|moved| moved < 1e-8)) == Some(None) {
+                continue;
+            }
+            for set in pieces(0..count, if self.tied_mean || self.tied_cov { count } else { 1 }) {
+                let mut mixed = theta.to_vec();
+                for entries in
+                    self.members[set.clone()].iter().map(|own| own.offset..own.offset + d + self.cov_len())
+                {
+                    mixed[entries.clone()].copy_from_slice(&trial[entries]);
+                }
+                if self.merit(of, set.clone(), &mixed) > self.merit(of, set, theta) {
+                    theta.copy_from_slice(&mixed);
+                }
+            }
+        }
+    }
+
     /// A tied mean, or one with a prior, depends on the covariances, so the two are then updated in turn.
-    pub(super) fn update(&self, of: &Expectation, theta: &mut [f64]) -> Result<(), Failure> {
+    pub(super) fn update(&self, of: &Expectation, effort: Effort, theta: &mut [f64]) -> Result<(), Failure> {
         let is_coupled =
             self.tied_mean || self.members.iter().any(|member| member.model.mean.prior().is_some());
+        // A mixture has its own search over starts, and classes have only this one.
+        if is_coupled && effort == Effort::Fresh && of.rows.classes.is_some() {
+            self.choose_mode(of, theta);
+        }
         for round in 0..1000 {
             let moved = self.update_means(of, theta)?;
-            self.update_covariances(of, theta)?;
+            self.update_covariances(of, theta, false)?;
             if !is_coupled || round > 0 && moved < 1e-26 {
                 break;
             }
