@@ -41,18 +41,8 @@ impl Default for Settings<'_> {
 
 pub fn fit<'a>(regression: &Regression<'a>, data: &Data, settings: &Settings) -> Result<Solution<'a>> {
     check(regression, data)?;
-    let lines = regression.predictors.iter().map(|predictor| predictor.terms.len()).sum::<usize>();
-    let size =
-        if regression.is_least_squares(data) || regression.find(|kind| kind == Kind::Location).is_none() {
-            256 + 4 * lines
-        } else {
-            2048 + 20 * lines
-        };
-    let owned = data
-        .sample(regression, if regression.find(Kind::is_support_end).is_some() { usize::MAX } else { size });
-    let sample = owned.as_ref().map(|(regression, data)| (regression, data));
     if !settings.regularize {
-        return search(regression, data, sample, settings);
+        return search(regression, data, settings);
     }
     let is_relaxed =
         !regression.predictors.iter().flat_map(|predictor| &predictor.terms).any(Term::has_prior);
@@ -68,12 +58,17 @@ pub fn fit<'a>(regression: &Regression<'a>, data: &Data, settings: &Settings) ->
         .fold(attempt(false, 1.0), |found, looseness| found.or_else(|_| attempt(true, looseness)))
 }
 
-fn search<'a>(
-    regression: &Regression<'a>,
-    data: &Data,
-    sample: Option<(&Regression, &Data)>,
-    settings: &Settings,
-) -> Result<Solution<'a>> {
+fn search<'a>(regression: &Regression<'a>, data: &Data, settings: &Settings) -> Result<Solution<'a>> {
+    let lines = regression.predictors.iter().map(|predictor| predictor.terms.len()).sum::<usize>();
+    let size =
+        if regression.is_least_squares(data) || regression.find(|kind| kind == Kind::Location).is_none() {
+            256 + 4 * lines
+        } else {
+            2048 + 20 * lines
+        };
+    let owned = data
+        .sample(regression, if regression.find(Kind::is_support_end).is_some() { usize::MAX } else { size });
+    let sample = owned.as_ref().map(|(regression, data)| (regression, data));
     let (part, rows) = sample.unwrap_or((regression, data));
     let guesses = guesses(part, rows);
     let mut theta = guesses[0].theta.clone();

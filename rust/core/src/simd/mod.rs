@@ -21,11 +21,14 @@ pub use real::{Over, Real, Unary};
 /// Evaluates `$body` with `$lanes` naming the widest vector type that is allowed on this CPU.
 macro_rules! with_lanes {
     ($lanes:ident => $body:expr) => {
+        $crate::simd::with_lanes!([Avx512Lanes, Avx2Lanes] $lanes => $body)
+    };
+    ([$avx512:ident, $avx2:ident] $lanes:ident => $body:expr) => {
         match $crate::simd::Level::current() {
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Level::Avx512 => $crate::simd::with_lanes!(@Avx512Lanes, $lanes => $body),
+            $crate::simd::Level::Avx512 => $crate::simd::with_lanes!(@$avx512, $lanes => $body),
             #[cfg(target_arch = "x86_64")]
-            $crate::simd::Level::Avx2 => $crate::simd::with_lanes!(@Avx2Lanes, $lanes => $body),
+            $crate::simd::Level::Avx2 => $crate::simd::with_lanes!(@$avx2, $lanes => $body),
             _ => $crate::simd::with_lanes!(@Scalar, $lanes => $body),
         }
     };
@@ -42,13 +45,7 @@ pub(crate) use with_lanes;
 /// As `with_lanes!`, with a `Pair` of those vectors. The baseline has too few registers for that.
 macro_rules! with_pairs {
     ($lanes:ident => $body:expr) => {
-        match $crate::simd::Level::current() {
-            #[cfg(target_arch = "x86_64")]
-            $crate::simd::Level::Avx512 => $crate::simd::with_lanes!(@Avx512Pairs, $lanes => $body),
-            #[cfg(target_arch = "x86_64")]
-            $crate::simd::Level::Avx2 => $crate::simd::with_lanes!(@Avx2Pairs, $lanes => $body),
-            _ => $crate::simd::with_lanes!(@Scalar, $lanes => $body),
-        }
+        $crate::simd::with_lanes!([Avx512Pairs, Avx2Pairs] $lanes => $body)
     };
 }
 pub(crate) use with_pairs;
