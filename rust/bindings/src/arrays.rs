@@ -91,18 +91,20 @@ pub fn filled<'py, T: Element + Send>(
     Ok(array)
 }
 
-/// Whether every value lies strictly between two bounds.
-#[pyfunction]
-pub fn lies_within(values: Bound<'_, PyAny>, low: f64, high: f64) -> PyResult<bool> {
+/// Whether every value lies strictly between two bounds, and is `whole` if that is asked.
+#[pyfunction(signature = (values, low, high, whole = false))]
+pub fn lies_within(values: Bound<'_, PyAny>, low: f64, high: f64, whole: bool) -> PyResult<bool> {
     let Ok(array) = values.cast::<PyUntypedArray>() else {
-        return values.extract().map(|value: f64| low < value && value < high);
+        return values
+            .extract()
+            .map(|value: f64| low < value && value < high && !(whole && value.fract() != 0.0));
     };
     let table = table(array)?;
     let walk = table.broadcast(array.shape());
     let read = |start, out: &mut [f64]| walk.copy_to(0, start, out);
     let column = walk.as_column().unwrap_or_else(|| Column::computed(walk.count(), &read));
-    let extent = detached(values.py(), || Ok(Extent::of(&column, false)))?;
-    Ok(!extent.has_nan && low < extent.min && extent.max < high)
+    let extent = detached(values.py(), || Ok(Extent::of(&column, whole)))?;
+    Ok(!(extent.has_nan || extent.has_fraction) && low < extent.min && extent.max < high)
 }
 
 /// A list, or a list of equally long lists, of nothing but floats or nothing but integers, as NumPy would

@@ -4,6 +4,7 @@ use crate::arrays::{Array, Output, filled, table};
 use crate::call::{DataError, attached};
 use likeliest_core::data::{Buffer, Operand, Table, Walk};
 use likeliest_core::family::{self, Event, Glance, Kernel, Kind, Known, Param, Query, Spec, Starts, Support};
+use likeliest_core::formulas;
 use likeliest_core::objective::{Prior, PriorTerm, log_probabilities};
 use likeliest_core::random::Random;
 use likeliest_core::simd::slices::{Elementary, map};
@@ -112,6 +113,13 @@ impl PyKernel {
         }))
     }
 
+    /// A mixture of kernels, each with its parameters and its weight.
+    #[staticmethod]
+    fn blend(parts: Vec<(PyRef<'_, Self>, Vec<f64>, f64)>) -> Self {
+        let parts = parts.into_iter().map(|(kernel, theta, weight)| (kernel.0.clone(), theta.into(), weight));
+        Self(Arc::new(family::Blend::new(parts.collect())))
+    }
+
     fn params(&self) -> Vec<ParamFacts<'_>> {
         let params = self.0.spec().params.iter();
         params
@@ -205,6 +213,18 @@ pub fn first_reaching<'py>(
 ) -> PyResult<Output<'py>> {
     let table = table.as_slice()?;
     elementwise(levels.py(), &[levels], |walks, out| solve::first_reaching(table, &walks[0], out))
+}
+
+/// A closed form of the core, by name.
+#[pyfunction(signature = (name, *operands))]
+pub fn closed_form<'py>(
+    py: Python<'py>,
+    name: &str,
+    operands: Vec<Bound<'py, PyAny>>,
+) -> PyResult<Output<'py>> {
+    let formula =
+        formulas::named(name).ok_or_else(|| PyValueError::new_err(format!("no formula is called {name}")))?;
+    elementwise(py, &operands, |walks, out| formulas::apply(formula, walks, out))
 }
 
 /// Uniform values strictly between 0 and 1, seeded by two such values.

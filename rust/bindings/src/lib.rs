@@ -18,7 +18,7 @@ mod _likeliest {
     #[pymodule_export]
     use super::groups::{PyPartition, learn_prior};
     #[pymodule_export]
-    use super::kernel::{PyKernel, PyPrior, first_reaching, shares};
+    use super::kernel::{PyKernel, PyPrior, closed_form, first_reaching, shares};
     #[pymodule_export]
     use super::linear::{PyRegression, PySolution};
     #[pymodule_export]

@@ -232,6 +232,6 @@ impl PySolution {
         drop: f64,
     ) -> PyResult<[f64; 2]> {
         let bind = rows.binder(&self.0.regression)?;
-        detached(py, || Ok(self.0.profile(&bind()?, place, stderr, drop)))
+        detached(py, || self.0.profile(&bind()?, place, stderr, drop))
     }
 }

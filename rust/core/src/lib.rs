@@ -12,6 +12,7 @@ pub mod special;
 pub mod data;
 
 pub mod family;
+pub mod formulas;
 pub mod logspace;
 
 pub mod objective;

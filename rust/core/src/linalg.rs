@@ -118,6 +118,13 @@ pub fn invert(a: &mut [f64], size: usize, least: f64) -> Option<f64> {
     Some(log_determinant)
 }
 
+/// The given rows and columns.
+pub fn submatrix(a: &[f64], size: usize, places: &[usize]) -> Vec<f64> {
+    let mut part = Vec::with_capacity(places.len().pow(2));
+    places.iter().for_each(|&i| part.extend(places.iter().map(|&j| a[i * size + j])));
+    part
+}
+
 /// `out = A b`.
 pub fn apply(a: &[f64], b: &[f64], out: &mut [f64]) {
     out.iter_mut().zip(a.chunks_exact(b.len())).for_each(|(entry, row)| *entry = inner(row, b));

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 pub const MAX_THREADS: usize = 1024;
@@ -142,18 +142,18 @@ fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
             poll();
         }
     };
+    let failure = Mutex::new(None);
     let help = || {
         let _working = Working { was_in_task: IN_TASK.replace(true), stop: &stop };
         STOP.set(Some(stop.clone()));
         if let Err(payload) = catch_unwind(AssertUnwindSafe(work))
             && !payload.is::<Abandoned>()
         {
-            resume_unwind(payload);
+            failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
         }
     };
-    pool.in_place_scope(|scope| {
+    with_offer(pool, helpers.min(count - 1), &help, || {
         let _working = Working { was_in_task: IN_TASK.replace(true), stop: &stop };
-        (0..helpers.min(count - 1)).for_each(|_| scope.spawn(|_| help()));
         work();
         // The last tasks usually end sooner than a sleep would. If not, this thread must go on polling.
         let since = Instant::now();
@@ -166,6 +166,38 @@ fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
             poll();
         }
     });
+    if let Some(payload) = failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        resume_unwind(payload);
+    }
+}
+
+/// Offers `help` to some of the pool's threads while `work` runs. Unlike a scope, it then waits only for
+/// those that took it up: on a busy machine the others may not get a core for milliseconds.
+fn with_offer(pool: &ThreadPool, helpers: usize, help: &(dyn Fn() + Sync), work: impl FnOnce()) {
+    type Help = &'static (dyn Fn() + Sync);
+    struct Offer(Arc<RwLock<Option<Help>>>);
+
+    impl Drop for Offer {
+        fn drop(&mut self) {
+            *self.0.write().unwrap_or_else(PoisonError::into_inner) = None;
+        }
+    }
+
+    // SAFETY: `help` is used only under the read lock. Before this function returns or unwinds, `Offer` takes
+    // the write lock, which waits for those uses, and removes it.
+    let help = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Help>(help) };
+    let offer = Offer(Arc::new(RwLock::new(Some(help))));
+    for _ in 0..helpers {
+        let offer = offer.0.clone();
+        pool.spawn(move || {
+            if let Ok(offer) = offer.read()
+                && let Some(help) = *offer
+            {
+                help();
+            }
+        });
+    }
+    work();
 }
 
 /// How many items of a given cost make one task: a multiple of `unit`.

@@ -247,8 +247,10 @@ impl<'a> Operand<'a> {
     pub fn load<V: Lanes>(self, at: usize) -> V {
         match self {
             Self::Shared(value) => V::splat(value),
-            Self::Rows(values) if at + V::WIDTH <= values.len() => V::load(&values[at..]),
-            Self::Rows(values) => V::load_or(values, at, values[0]),
+            Self::Rows(values) => match values.get(at..at + V::WIDTH) {
+                Some(whole) => V::load(whole),
+                None => V::load_or(values, at, values[0]),
+            },
         }
     }
 

@@ -30,10 +30,15 @@ impl Lines {
         self.reshape(columns.len(), len);
         let (d, stride, mut done) = (columns.len(), self.stride, [0; 2]);
         let flat = flat.filter(|flat| flat.stride == 1);
+        let first = rows.start * d;
         if let Some(matrix) =
-            flat.and_then(|flat| flat.buffer.borrow(flat.origin + (rows.start * d) as isize, rows.len() * d))
+            flat.and_then(|flat| flat.buffer.borrow(flat.origin + first as isize, flat.len - first))
         {
-            done = [rows.len() / 8 * 8, d / 8 * 8];
+            // A few last columns are faster on their own. More are read on into the next row, if there is
+            // one.
+            let width = if d % 8 >= if d < 8 { 5 } else { 2 } { d } else { d / 8 * 8 };
+            let readable = (matrix.len() + d).saturating_sub(width.next_multiple_of(8)) / d;
+            done = [rows.len().min(readable) / 8 * 8, width];
             transpose(matrix, d, done, self.flat_mut(), stride);
         }
         // A wide matrix is read a few rows at a time, so that they stay cached from column to column.

@@ -1,5 +1,6 @@
 //! Views of the caller's memory, read block by block as doubles.
 
+mod ahead;
 mod column;
 mod extent;
 mod histogram;
@@ -9,6 +10,7 @@ mod summary;
 mod table;
 mod walk;
 
+pub use ahead::Ahead;
 pub use column::{Buffer, Column, Operand, Source};
 pub use extent::Extent;
 pub use histogram::histogram;

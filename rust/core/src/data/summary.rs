@@ -51,6 +51,29 @@ fn ratio_divergence<V: Lanes>(t: V, centre: f64, deviation: V) -> V {
     }
 }
 
+/// Σ (r − 1 − ln r) for r = line(t) / line(centre), with the logarithms as that of a running product. `None`
+/// if that could underflow, or if the rows are so close that the two sums cancel.
+#[inline(always)]
+fn summed_ratios<V: Lanes>(t: &[f64], centre: f64, [slope, shift]: [f64; 2]) -> Option<f64> {
+    let (inverse, zero, one) = (1.0 / (slope * centre + shift), V::splat(0.0), V::splat(1.0));
+    let (mut sum, mut product, mut exponents, mut least) = (zero, one, zero, one);
+    for start in (0..t.len()).step_by(4 * V::WIDTH) {
+        let mut r = [one; 4];
+        for way in 0..4 {
+            if start + way * V::WIDTH < t.len() {
+                let t = V::load_or(t, start + way * V::WIDTH, centre);
+                r[way] = t.mul_add(V::splat(slope), V::splat(shift)) * inverse;
+            }
+        }
+        let (mantissa, exponent) = (product * ((r[0] * r[1]) * (r[2] * r[3]))).split_exponent();
+        least = r[0].min(r[1]).min(r[2].min(r[3])).min(least);
+        (sum, product, exponents) =
+            (sum + (((r[0] + r[1]) + (r[2] + r[3])) - 4.0), mantissa, exponents + exponent);
+    }
+    let sum = (sum - exponents.mul_add(V::splat(std::f64::consts::LN_2), product.ln())).sum();
+    (least.above(1e-70).all() && sum > 0.02 * t.len() as f64 && sum.is_finite()).then_some(sum)
+}
+
 impl Summary {
     /// The summary of no rows, for data that lie within `extent`.
     pub fn empty(statistic: Statistic, extent: &Extent) -> Self {
@@ -123,6 +146,9 @@ impl Summary {
         if self.statistic == Statistic::Mean {
             return Self { weight, centre, excess: 0.0, divergence: [0.0; 2], ..*self };
         }
+        if !WEIGHTED && let Some(divergence) = self.by_products::<V>(t, centre) {
+            return Self { weight, centre, excess: 0.0, divergence, ..*self };
+        }
         let (mut excess, mut first, mut second) = (zeros, zeros, zeros);
         if matches!(self.statistic, Statistic::Squares | Statistic::LogSquares) && self.unit == 1.0 {
             unrolled!(V, t.len(), |at, way| {
@@ -147,6 +173,20 @@ impl Summary {
         let is_tight =
             total(first) < 1e-3 * weight * if is_ratio { 1.0 } else { (centre / self.unit).powi(2) };
         if is_tight { block.centred_at(centre + block.excess / weight) } else { block }
+    }
+
+    #[inline(always)]
+    fn by_products<V: Lanes>(&self, t: &[f64], centre: f64) -> Option<[f64; 2]> {
+        let sides = match self.statistic {
+            Statistic::Ratios | Statistic::InverseRatios => 1,
+            Statistic::BothRatios => 2,
+            _ => return None,
+        };
+        let mut divergence = [0.0; 2];
+        for (side, line) in [[1.0, 0.0], [-1.0, 1.0]].into_iter().enumerate().take(sides) {
+            divergence[side] = summed_ratios::<V>(t, centre, line)?;
+        }
+        Some(divergence)
     }
 
     #[inline(always)]

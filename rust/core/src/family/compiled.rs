@@ -28,6 +28,26 @@ pub(super) fn compile<F: Family<N>, const N: usize>(family: F) -> Arc<dyn Kernel
     Arc::new(Compiled { family, limit: spec.position(|kind| kind == Kind::Limit), spec })
 }
 
+/// The compiler files a method under the module of its `Self`. Loops that run inside this one belong to their
+/// family's module, so that the families are optimised in parallel.
+trait Home {
+    #[inline(never)]
+    fn host<R>(&self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
+}
+
+impl<F> Home for F {}
+
+macro_rules! in_pairs {
+    ($family:expr, $lanes:ident => $body:expr) => {
+        $family.host(
+            #[inline(always)]
+            || with_pairs!($lanes => $body),
+        )
+    };
+}
+
 /// Where a loop's numbers come from and where its results go.
 trait Sink<V: Lanes> {
     type Number: Over<V>;
@@ -120,7 +140,7 @@ impl<F: Family<N>, const N: usize> Compiled<F, N> {
     /// One copy of the loops serves every outlet, which halves the time to compile them.
     #[inline(never)]
     fn differentiate(&self, query: &Query, seeds: &[Seed], weights: Option<&[f64]>, outlet: Outlet) {
-        with_pairs!(V => {
+        in_pairs!(self.family, V => {
             let mut sink = Accumulator { sum: Jet::<V, N>::splat(0.0), outlet, seeds, weights, len: query.len };
             self.run(query, &mut sink);
             match sink.outlet {
@@ -152,8 +172,9 @@ impl<F: Family<N>, const N: usize> Compiled<F, N> {
             let (mut at, end) = (start, query.len.min(start + run));
             match query.event {
                 Event::Equal => {
+                    let x = query.x;
                     while at < end {
-                        sink.put(at, Self::density(&p, query.x.load::<V>(at)));
+                        sink.put(at, Self::density(&p, x.load::<V>(at)));
                         at += V::WIDTH;
                     }
                 }
@@ -255,12 +276,12 @@ impl<F: Family<N>, const N: usize> Kernel for Compiled<F, N> {
     }
 
     fn values(&self, query: &Query, out: &mut [f64]) {
-        with_pairs!(V => self.run::<V, _>(query, &mut &mut out[..query.len]));
+        in_pairs!(self.family, V => self.run::<V, _>(query, &mut &mut out[..query.len]));
     }
 
     fn quantiles(&self, params: &[Operand], q: Operand, upper: bool, out: &mut [f64]) -> bool {
         let params: [Operand; 3] = std::array::from_fn(|i| *params.get(i).unwrap_or(&Operand::Shared(1.0)));
-        with_pairs!(V => {
+        in_pairs!(self.family, V => {
             for at in (0..out.len()).step_by(V::WIDTH) {
                 let theta = [params[0].load::<V>(at), params[1].load(at), params[2].load(at)];
                 let Some(x) = self.family.quantile(theta, q.load(at), upper) else { return false };

@@ -121,9 +121,14 @@ pub trait Kernel: Send + Sync {
         None
     }
 
-    /// The kernel's derivatives. Without them it is differenced numerically, and kept on the calling thread.
+    /// The kernel's derivatives. Without them it is differenced numerically.
     fn calculus(&self) -> Option<&dyn Calculus> {
         None
+    }
+
+    /// Whether it runs a user's function, and so must stay on the calling thread.
+    fn calls_user(&self) -> bool {
+        self.calculus().is_none()
     }
 
     fn algebraic(&self, _theta: &[f64]) -> Option<Algebraic> {

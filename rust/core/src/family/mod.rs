@@ -1,5 +1,6 @@
 //! The one-dimensional families. Each writes its density once; `compiled` turns it into loops over blocks.
 
+mod blend;
 mod compiled;
 mod glance;
 mod kernel;
@@ -32,6 +33,7 @@ mod uniform;
 mod von_mises;
 mod weibull;
 
+pub use blend::Blend;
 pub use glance::{Glance, Known, Starts, TwoRows};
 pub use kernel::{Algebraic, Calculus, Event, Kernel, Link, Query, Seed, Taylor, jet_part};
 pub use spec::{Domain, Kind, Param, Spec, Support};

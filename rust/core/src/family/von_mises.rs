@@ -1,7 +1,7 @@
 //! Von Mises: f(x) = exp(κ cos(x − μ)) / (2π I₀(κ)). Its tails are those of the turn [μ − π, μ + π].
 
 use super::prelude::*;
-use crate::simd::{Unary, exp_normal};
+use crate::simd::exp_normal;
 use std::f64::consts::PI;
 
 pub struct VonMises;
@@ -26,13 +26,6 @@ const LEGENDRE: [(f64, f64); 16] = [
     (0.9972638618494816, 0.007018610009470096),
 ];
 
-/// 1 − cos(angle), as 2 sin²(angle / 2).
-#[inline(always)]
-fn versine<T: Real>(angle: T) -> T {
-    let (sin, cos) = of_half_angle(angle.value());
-    angle.chain(sin * sin * 2.0, sin * cos * 2.0, cos * cos - sin * sin)
-}
-
 /// The direction of the rows' mean, as points on a circle.
 fn direction(data: &Glance) -> f64 {
     let sin = data.mean_of(|block| {
@@ -48,28 +41,6 @@ fn mean_versine(data: &Glance, from: f64) -> f64 {
     data.mean_of(|block| map_lanes!(block, |x: V| versine(x - from)))
 }
 
-/// ln(e^(−κ) I₀(κ)), from the power series below 20 and the asymptotic series above (DLMF 10.25.2 and
-/// 10.40.1).
-struct LogScaledBessel;
-
-impl Unary for LogScaledBessel {
-    #[inline(always)]
-    fn at<T: Real>(kappa: T) -> T {
-        let small = kappa.below(20.0);
-        let argument = T::select(small, kappa.square() * 0.25, kappa.recip() * 0.125);
-        let (mut term, mut sum) = (T::splat(1.0), T::splat(0.0));
-        for m in (1..40).map(f64::from) {
-            let factor = T::Lanes::splat((2.0 * m - 1.0) * (2.0 * m - 1.0) / m).except(small, 1.0 / (m * m));
-            term = term * argument.scaled(factor);
-            sum = sum + term;
-            if !(sum.size() * 1e-17).lt(term.size()).any() {
-                break;
-            }
-        }
-        sum.ln_1p() - T::select(small, kappa, kappa.ln() * 0.5 + HALF_LN_TAU)
-    }
-}
-
 impl Family<2> for VonMises {
     const NAME: &'static str = "VonMises";
     const SUPPORT: Support = Support::Circle;
@@ -81,7 +52,7 @@ impl Family<2> for VonMises {
 
     #[inline(always)]
     fn prepare<T: Real>(&self, [mu, kappa, _]: [T; 3]) -> Self::Prepared<T> {
-        [mu, kappa, -kappa.apply::<LogScaledBessel>() - 2.0 * HALF_LN_TAU]
+        [mu, kappa, -log_scaled_bessel(kappa) - 2.0 * HALF_LN_TAU]
     }
 
     #[inline(always)]
@@ -127,9 +98,8 @@ impl Family<2> for VonMises {
     fn two_rows(&self, data: &Glance) -> Option<TwoRows> {
         let (centre, ends) = (direction(data), [data.extent.min, data.extent.max]);
         let reach = 2.0 * (0.5 * mean_versine(data, centre)).sqrt().asin();
-        Some((
-            if ends[0] < ends[1] { [centre - reach, centre + reach] } else { ends },
-            [0.5 * data.weight(); 2],
-        ))
+        let rows = if ends[0] < ends[1] { [centre - reach, centre + reach] } else { ends };
+        // Very uneven weights can leave a reach that rounds away.
+        (ends[0] >= ends[1] || reach > 1e-13 * centre.abs()).then(|| (rows, [0.5 * data.weight(); 2]))
     }
 }

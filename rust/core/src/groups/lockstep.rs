@@ -113,9 +113,8 @@ impl<'m> Lockstep<'m> {
         let (mut left, mut tile, mut scratch) = (Vec::new(), Tile::default(), Default::default());
         let width = with_pairs!(V => V::WIDTH);
         for (index, groups_now) in groups.chunks(width).enumerate() {
-            let ahead = groups.iter().skip((index + 1) * width).take(width);
-            ahead.for_each(|&group| job.partition.prefetch(&job.observed.x, group));
-            tile.load(job, &self.known, groups_now, width, &mut scratch, &mut left);
+            let ahead = groups.get((index + 1) * width..).unwrap_or_default();
+            tile.load(job, &self.known, [groups_now, ahead], width, &mut scratch, &mut left);
             if !tile.lanes.is_empty() {
                 with_pairs!(V => self.solve::<V>(&tile, first, job.width(), out, &mut left));
             }

@@ -2,7 +2,7 @@
 
 use crate::data::Column;
 use crate::parallel;
-use crate::simd::MAX_WIDTH;
+use crate::simd::{MAX_WIDTH, prefetch};
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -43,7 +43,13 @@ impl Partition {
             offsets.push(total);
         }
         let mut order = vec![0; codes.len()];
+        let (counters, rows) = (next.as_ptr().addr(), order.as_ptr().addr());
         for (row, &code) in codes.iter().enumerate() {
+            // Both the counter and the place that it points to are scattered in memory.
+            if let Some(later) = codes.get(row..row + 33) {
+                prefetch(counters + 8 * (later[32] - first) as usize);
+                prefetch(rows + 8 * next[(later[16] - first) as usize]);
+            }
             let position = &mut next[(code - first) as usize];
             order[*position] = row;
             *position += 1;
@@ -135,8 +141,8 @@ impl Partition {
     #[inline]
     pub fn prefetch(&self, column: &Column, group: usize) {
         if let Some(order) = self.order.as_ref().filter(|_| group < self.count()) {
-            for &row in order[self.positions(group)].iter().take(16) {
-                crate::simd::prefetch(column.buffer.address(column.origin + row as isize * column.stride));
+            for &row in order[self.positions(group)].iter().take(64) {
+                prefetch(column.buffer.address(column.origin + row as isize * column.stride));
             }
         }
     }

@@ -20,12 +20,12 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// Loads the groups that are valid, and adds the others to `left`.
+    /// Loads the groups that are valid, and adds the others to `left`. Those `ahead` come next.
     pub fn load(
         &mut self,
         job: &Job,
         known: &Known,
-        groups: &[usize],
+        [groups, ahead]: [&[usize]; 2],
         width: usize,
         [x, weights, kept_x, kept_weights]: &mut [Vec<f64>; 4],
         left: &mut Vec<usize>,
@@ -36,7 +36,8 @@ impl Tile {
         self.lanes.clear();
         self.x.resize(len * width, 0.0);
         self.is_weighted = false;
-        for &group in groups {
+        for (place, &group) in groups.iter().enumerate() {
+            ahead.get(place).inspect(|&&later| job.partition.prefetch(&job.observed.x, later));
             let mut x = job.partition.read(&job.observed.x, group, x);
             let mut weights = job.partition.read_weights(job.weights.as_ref(), group, weights);
             let mut extent = Extent::of_slice(x, support.is_discrete());

@@ -2,9 +2,11 @@
 
 use super::design::Basis;
 use super::pass::{Question, Sums, Task, pass};
+use super::step::inner;
 use super::{Data, Predictor, Regression};
 use crate::data::Extent;
 use crate::linalg::cholesky;
+use crate::parallel;
 use crate::simd::slices::weighted_sum;
 
 /// Below this share of a column's variance given the others, a Gram matrix keeps too few digits.
@@ -48,21 +50,21 @@ impl Basis {
             .iter()
             .rposition(|&term| terms[term].roughness() <= usize::from(is_narrow))
             .map_or(0, |last| last + 1);
-        let (mut scratch, mut x) = (Vec::new(), Vec::new());
-        for (line, &term) in basis.order.iter().enumerate().filter(|(_, term)| **term < intercept) {
-            let feature = predictor.features[term];
-            let cells = sample.columns[feature.column].read(0..sample.len(), &mut scratch);
-            x.clear();
-            x.extend(cells.iter().map(|&cell| feature.level.map_or(cell, |level| f64::from(cell == level))));
+        let standardise = |line: usize| {
+            let term = basis.order[line];
+            let Some(feature) = predictor.features.get(term) else { return (0.0, 1.0) };
+            let mut x = sample.columns[feature.column].to_vec();
+            feature.level.inspect(|&level| x.iter_mut().for_each(|x| *x = f64::from(*x == level)));
             let extent = Extent::of_slice(&x, false);
             let mean = (weighted_sum(&x, None) / x.len() as f64).max(extent.min).min(extent.max);
             let centre =
                 predictor.pivot.as_ref().map_or(if is_centred { mean } else { 0.0 }, |pivot| pivot[term]);
             let inverse = 1.0 / power_of_two((extent.max - centre).max(centre - extent.min));
-            x.iter_mut().for_each(|x| *x = ((*x - centre) * inverse).powi(2));
-            (basis.centres[line], basis.scales[line]) =
-                (centre, inverse / power_of_two((weighted_sum(&x, None) / x.len() as f64).sqrt()));
-        }
+            x.iter_mut().for_each(|x| *x = (*x - centre) * inverse);
+            (centre, inverse / power_of_two((inner(&x, &x) / x.len() as f64).sqrt()))
+        };
+        let span = parallel::span(4 * sample.len(), 8);
+        (basis.centres, basis.scales) = parallel::collect(terms.len(), span, standardise).into_iter().unzip();
         basis
     }
 }
@@ -78,9 +80,13 @@ pub fn ask(regression: &Regression, data: &Data, bases: &[Basis], active: &[usiz
 
 /// Sets a predictor's metric from these rows, and returns whether its Gram matrix is safe to solve with.
 fn measure(regression: &Regression, data: &Data, bases: &mut [Basis], index: usize) -> bool {
-    let (first, size) = (regression.starts()[index], bases[index].leading);
+    // The other lines need not be read.
+    let leading =
+        |basis: &Basis| Basis { order: basis.order[..basis.leading.max(1)].into(), ..basis.clone() };
+    let (short, size): (Vec<Basis>, _) = (bases.iter().map(leading).collect(), bases[index].leading);
+    let first: usize = short[..index].iter().map(|basis| basis.order.len()).sum();
     let mut gram =
-        ask(regression, data, bases, &(first..first + size).collect::<Vec<_>>(), Task::Squares).information;
+        ask(regression, data, &short, &(first..first + size).collect::<Vec<_>>(), Task::Squares).information;
     gram.iter_mut().for_each(|entry| *entry /= data.weight);
     bases[index].metric = gram.clone();
     // A cell that is not finite makes the fit fail later, and is named then.

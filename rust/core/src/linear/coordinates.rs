@@ -2,8 +2,8 @@
 
 use super::design::Design;
 use super::response::Derivatives;
-use crate::data::Lines;
-use crate::simd::slices::{add_scaled, dot, products};
+use crate::data::{Ahead, Lines};
+use crate::simd::slices::{add_scaled, products, weighted_sum};
 use crate::simd::{Lanes, with_lanes};
 use std::ops::Range;
 
@@ -36,8 +36,16 @@ impl Coordinates<'_> {
     }
 
     fn add_dots(&self, coordinate: usize, slopes: &[f64], out: &mut [f64]) {
-        with_lanes!(V => for entry in self.range(coordinate) {
-            out[entry] += dot::<V>(slopes, self.line(coordinate, entry));
+        let out = &mut out[self.range(coordinate)];
+        let Some(lines) = self.design.lines.get(coordinate / self.classes) else {
+            return out[0] += weighted_sum(&slopes[..self.design.weights.len()], None);
+        };
+        let (last, len) = (out.len() - 1, self.design.weights.len());
+        with_lanes!(V => for (first, out) in (0..).step_by(4).zip(out.chunks_mut(4)) {
+            let four = [&lines[first], &lines[last.min(first + 1)], &lines[last.min(first + 2)], &lines[last.min(first + 3)]];
+            for (out, [sums]) in out.iter_mut().zip(products::<V, 1>(four, [slopes], len)) {
+                *out += sums.sum();
+            }
         })
     }
 
@@ -91,7 +99,7 @@ impl Coordinates<'_> {
         &self,
         derivatives: &Derivatives,
         active: &[usize],
-        work: &mut Lines,
+        (work, ahead): (&mut Lines, &mut Ahead),
         out: &mut [f64],
     ) {
         let places = |coordinate: usize| {
@@ -114,8 +122,8 @@ impl Coordinates<'_> {
             derivatives.information(a, b, &mut work[4]);
             let block = Block { coordinates: [a, b], rows, columns, is_symmetric };
             with_lanes!(V => match V::WIDTH {
-                8 => self.add_block::<V, 4>(&block, active, work, out),
-                _ => self.add_block::<V, 2>(&block, active, work, out),
+                8 => self.add_block::<V, 4>(&block, active, work, ahead, out),
+                _ => self.add_block::<V, 2>(&block, active, work, ahead, out),
             });
         }
     }
@@ -127,11 +135,13 @@ impl Coordinates<'_> {
         block: &Block,
         active: &[usize],
         work: &mut Lines,
+        ahead: &mut Ahead,
         out: &mut [f64],
     ) {
         let (Block { coordinates: [a, b], rows, columns, is_symmetric }, len, stride) =
             (block, self.design.weights.len(), work.stride);
         let (scaled, curvatures) = work.flat_mut().split_at_mut(4 * stride);
+        let lines_per_tile = ahead.lines().div_ceil((rows.len() * columns.len()).div_ceil(8 * J).max(1));
         for top in (0..rows.len()).step_by(4) {
             for i in 0..4.min(rows.len() - top) {
                 let z = self.line(*a, active[rows.start + top + i]);
@@ -142,6 +152,7 @@ impl Coordinates<'_> {
             }
             for left in (0..if *is_symmetric { columns.len().min(top + 4) } else { columns.len() }).step_by(J)
             {
+                ahead.fetch(lines_per_tile);
                 let mut lines = [&scaled[..]; J];
                 for j in 0..J {
                     lines[j] = self.line(*b, active[(columns.start + left + j).min(columns.end - 1)]);

@@ -114,6 +114,8 @@ pub struct Design {
     pub lines: Vec<Lines>,
     pub offsets: Lines,
     pub weights: Vec<f64>,
+    /// Whether it serves for a whole fit of many columns, in which most coefficients may be zero.
+    is_kept: bool,
     raw: Lines,
     scratch: Vec<f64>,
 }
@@ -130,9 +132,13 @@ impl Design {
         self.offsets.reshape(bases.len(), padded);
 
         // A row-major matrix is transposed a tile at a time, which then stays in the first-level cache.
-        let width =
-            data.flat.as_ref().map(|flat| flat.len / data.len()).filter(|&width| width >= 8).unwrap_or(0);
-        for tile in pieces(0..len, if width > 0 { 2 * TILE } else { len }) {
+        let lines: usize = bases.iter().map(|basis| basis.order.len()).sum();
+        let width = data
+            .matrix()
+            .map(|(_, width)| width)
+            .filter(|width| (5..=8 * lines).contains(width))
+            .unwrap_or(0);
+        for tile in pieces(0..len, if let 1.. = width { (2048 / width / TILE).max(2) * TILE } else { len }) {
             let at = rows.start + tile.start..rows.start + tile.end;
             if width > 0 {
                 self.raw.load(&data.columns[..width], data.flat.as_ref(), at.clone(), tile.len());
@@ -157,8 +163,8 @@ impl Design {
         }
     }
 
-    pub fn without_scratch(self) -> Self {
-        Self { raw: Lines::default(), ..self }
+    pub fn kept(self) -> Self {
+        Self { raw: Lines::default(), is_kept: true, ..self }
     }
 
     fn finish(
@@ -199,11 +205,20 @@ impl Design {
 /// Writes `unit · Σ γ z` for `O` outputs that share their lines. Their coefficients lie end to end in
 /// `gamma`.
 #[inline(always)]
-fn combine<V: Lanes, const O: usize>(lines: &Lines, gamma: &[f64], unit: f64, out: &mut Lines, first: usize) {
+fn combine<V: Lanes, const O: usize>(
+    lines: &Lines,
+    (gamma, unit): (&[f64], f64),
+    skips: bool,
+    out: &mut Lines,
+    first: usize,
+) {
     let count = gamma.len() / O;
     for start in (0..lines[0].len()).step_by(4 * V::WIDTH) {
         let mut sums = [[V::splat(0.0); 4]; O];
         for (line, z) in lines.flat().chunks(lines.stride).take(count).enumerate() {
+            if O == 1 && skips && gamma[line] == 0.0 {
+                continue;
+            }
             let z = &z[start..start + 4 * V::WIDTH];
             for output in 0..O {
                 let factor = V::splat(gamma[output * count + line]);
@@ -229,9 +244,9 @@ impl Design {
             for outputs in pieces(index * classes..(index + 1) * classes, 4) {
                 let own = gamma.split_off(..outputs.len() * count).expect("a coefficient for each line");
                 with_lanes!(V => match outputs.len() {
-                    4 => combine::<V, 4>(lines, own, unit, out, outputs.start),
+                    4 => combine::<V, 4>(lines, (own, unit), false, out, outputs.start),
                     _ => for (output, own) in outputs.clone().zip(own.chunks_exact(count)) {
-                        combine::<V, 1>(lines, own, unit, out, output);
+                        combine::<V, 1>(lines, (own, unit), self.is_kept, out, output);
                     },
                 });
                 outputs

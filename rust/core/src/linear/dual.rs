@@ -131,7 +131,7 @@ pub fn start(objective: &Objective) -> Option<Point> {
             add_scaled(head, -solved[0], &lower[row * size..]);
         }
         let question = Question {
-            bases: std::slice::from_ref(&basis).into(),
+            bases: bases.into(),
             gamma: Vec::new().into(),
             active: Vec::new().into(),
             task: Task::Given(&alpha, &[]),
@@ -143,10 +143,11 @@ pub fn start(objective: &Objective) -> Option<Point> {
             .zip(&own[spanning.len()..])
             .for_each(|(&term, &value)| anchors[term] = value);
         raw.extend_from_slice(&anchors);
-        for (line, &term) in basis.order.iter().enumerate() {
-            let moved = sums[line] * basis.scales[line];
+        for (line, &term) in bases[0].order.iter().enumerate() {
+            let Some(scale) = scale_of(term) else { continue };
+            let moved = sums[line] * (scale / bases[0].scales[line]) * scale;
             raw[first + term] += moved;
-            raw[first + predictor.features.len()] -= moved * basis.centres[line];
+            raw[first + predictor.features.len()] -= moved * bases[0].centres[line];
         }
     }
     Some(Point { gamma: objective.gamma_of(&raw), theta: found.theta })

@@ -194,6 +194,11 @@ pub struct Data<'a> {
 }
 
 impl<'a> Data<'a> {
+    /// `flat`, and the number of columns in it.
+    pub(super) fn matrix(&self) -> Option<(&Column<'a>, usize)> {
+        self.flat.as_ref().map(|flat| (flat, flat.len / self.len().max(1)))
+    }
+
     /// Checks the response. A bad predictor shows as an objective that is not finite.
     pub fn checked(
         regression: &Regression,

@@ -2,7 +2,7 @@
 
 use super::objective::{Local, Objective, Point};
 use super::step::{Limits, conjugate, constrained, inner};
-use crate::linalg::{cholesky, solve};
+use crate::linalg::{cholesky, solve, submatrix};
 use crate::simd::slices::add_scaled;
 use crate::solve::Options;
 
@@ -100,10 +100,10 @@ impl Climber<'_> {
                 let (free, wanted) =
                     (active.iter().filter(|&&i| pull(i) == f64::INFINITY).count(), active.len());
                 active.sort_by(|&a, &b| pull(b).total_cmp(&pull(a)));
-                active.truncate((2 * free + 32).min(MOST_ACTIVE));
+                active.truncate((free + free / 2 + 64).min(MOST_ACTIVE));
                 active.sort_unstable();
                 let is_complete = active.len() == wanted;
-                *local = self.objective.evaluate(point, active);
+                self.objective.informed(point, local, active);
                 let (step, is_undamped) = self.dense(point, local, limits);
                 (step, is_undamped && is_complete)
             }
@@ -140,10 +140,7 @@ impl Climber<'_> {
         let (mut step, mut typical) = (vec![0.0; limits.len()], Vec::new());
         for attempt in 0..60 {
             let size = places.len();
-            let mut matrix: Vec<f64> = places
-                .iter()
-                .flat_map(|&i| places.iter().map(move |&j| local.information[i * count + j]))
-                .collect();
+            let mut matrix = submatrix(&local.information, count, &places);
             let own: Vec<Limits> = places.iter().map(|&at| limits[local.active[at]]).collect();
             for (i, &at) in places.iter().enumerate() {
                 // A corner can hold a coordinate that the data leave flat. A proximal term does not move the

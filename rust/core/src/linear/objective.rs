@@ -278,7 +278,17 @@ impl<'o> Objective<'o> {
     }
 
     pub fn evaluate(&self, point: &Point, active: Vec<usize>) -> Local {
-        let Sums { mut value, mut gradient, mut information } = self.likelihood(point, &active, None);
+        self.with_priors(point, self.likelihood(point, &active, None), active)
+    }
+
+    /// `local`, with the information among other coordinates.
+    pub fn informed(&self, point: &Point, local: &mut Local, active: Vec<usize>) {
+        let fresh = self.with_priors(point, self.likelihood(point, &active, Some(Vec::new())), active);
+        (local.active, local.information) = (fresh.active, fresh.information);
+    }
+
+    fn with_priors(&self, point: &Point, sums: Sums, active: Vec<usize>) -> Local {
+        let Sums { mut value, mut gradient, mut information } = sums;
         let (mut slopes, mut stiffness, size) =
             (Vec::with_capacity(self.size()), Vec::with_capacity(self.size()), active.len());
         let terms = self.entries().zip(self.unwhitened(&point.gamma)).map(|(entry, b)| entry.log_prior(b));

@@ -4,13 +4,13 @@ use super::coordinates::Coordinates;
 use super::design::{Basis, Design, TILE};
 use super::response::{Derivatives, Place};
 use super::{Data, Regression, squares};
-use crate::data::Lines;
+use crate::data::{Ahead, Lines};
 use crate::error::Result;
 use crate::family::Seed;
 use crate::linalg::absorb_rows;
 use crate::parallel::{self, pieces};
 use crate::remote::{decode, encode, gather};
-use crate::simd::slices::{add_scaled, weighted_sum};
+use crate::simd::slices::{add_scaled, row_dots, weighted_sum};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -22,7 +22,7 @@ const MOST_LOADED: usize = 5 << 19;
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Task<'t> {
     /// The log-likelihood and its gradient, and the information among the `active` coordinates. With a
-    /// `direction`, the information times that takes the gradient's place.
+    /// `direction`, the information times that takes the gradient's place. An empty one asks for neither.
     Likelihood { theta: Vec<f64>, seeds: Vec<Seed>, barrier: f64, direction: Option<Vec<f64>> },
     /// The same for −½ Σ w r² about the first predictor, in its unit. Every predictor gets its Gram matrix.
     Squares,
@@ -60,6 +60,7 @@ struct Workspace {
     derivatives: Derivatives,
     eta: Lines,
     work: Lines,
+    ahead: Ahead,
 }
 
 thread_local! {
@@ -125,7 +126,7 @@ impl<'b> Loaded<'b> {
         let load = |block: usize| {
             let mut design = Design::default();
             design.load(regression, data, bases, block * rows..data.len().min((block + 1) * rows));
-            design.without_scratch()
+            design.kept()
         };
         (lines > 1024 && lines * data.len().next_multiple_of(TILE) <= MOST_LOADED && data.remote.is_none())
             .then(|| Self { bases, rows, blocks: parallel::collect(data.len().div_ceil(rows), 1, load) })
@@ -159,11 +160,14 @@ fn local(regression: &Regression, data: &Data, question: &Question) -> Sums {
         let mut sums =
             Sums { value: 0.0, gradient: vec![0.0; gradient], information: vec![0.0; information] };
         borrow(|space| {
+            let end = range.end;
             for rows in pieces(range, block) {
                 let design = loaded.map(|loaded| &loaded.blocks[rows.start / block]);
                 if design.is_none() {
                     space.design.load(regression, data, &question.bases, rows.clone());
                 }
+                let coming = if design.is_none() && active > 8 { block.min(end - rows.end) } else { 0 };
+                space.ahead.aim(&data.columns, data.matrix(), rows.end..rows.end + coming);
                 space.add((regression, data, design), question, &starts, rows, &mut sums);
                 if information > 1 << 16 {
                     parallel::poll();
@@ -187,7 +191,7 @@ impl Workspace {
         rows: Range<usize>,
         sums: &mut Sums,
     ) {
-        let (Self { design, derivatives, eta, work }, bases) = (&mut *self, &question.bases[..]);
+        let (Self { design, derivatives, eta, work, ahead }, bases) = (&mut *self, &question.bases[..]);
         work.reshape(6, loaded.unwrap_or(design).weights.len());
         if let Task::Triangle(index) = question.task {
             let (lines, size, weights) = (&mut design.lines[index], bases[index].leading, &design.weights);
@@ -259,6 +263,7 @@ impl Workspace {
         };
         let coordinates = Coordinates { design, starts, classes, outputs, count: outputs + scalars };
         match direction {
+            Some(direction) if direction.is_empty() => {}
             Some(direction) => {
                 design.combine(classes, bases, direction, false, eta);
                 coordinates.add_product(
@@ -271,7 +276,7 @@ impl Workspace {
             }
             None => coordinates.add_gradient(derivatives, &mut sums.gradient),
         }
-        coordinates.add_information(derivatives, &question.active, work, &mut sums.information);
+        coordinates.add_information(derivatives, &question.active, (work, ahead), &mut sums.information);
     }
 }
 
@@ -291,6 +296,10 @@ pub fn combined(
             for (out, start) in out.chunks_mut(block * outputs).zip((start / outputs..).step_by(block)) {
                 space.design.load(regression, data, bases, start..start + out.len() / outputs);
                 space.design.combine(regression.classes, bases, gamma, is_raw, &mut space.eta);
+                if outputs == 1 {
+                    out.copy_from_slice(&space.eta[0][..out.len()]);
+                    continue;
+                }
                 for output in 0..outputs {
                     out[output..]
                         .iter_mut()
@@ -305,6 +314,19 @@ pub fn combined(
 
 /// The same for raw coefficients.
 pub fn predict(regression: &Regression, data: &Data, raw: &[f64], out: &mut [f64]) {
+    // One output of a whole row-major matrix needs no transpose.
+    if let ([predictor], Some((flat, d @ 1..))) = (&regression.predictors[..], data.matrix())
+        && (raw.len(), regression.classes, predictor.offset, flat.stride) == (d + 1, 1, None, 1)
+        && predictor
+            .features
+            .iter()
+            .enumerate()
+            .all(|(at, feature)| (feature.column, feature.level) == (at, None))
+        && let Some(matrix) = flat.buffer.borrow(flat.origin, flat.len)
+    {
+        let fill = |start: usize, out: &mut [f64]| row_dots(&matrix[start * d..], &raw[..d], raw[d], out);
+        return parallel::fill(out, parallel::span(d + 2, TILE), fill);
+    }
     let bases: Vec<Basis> =
         regression.predictors.iter().map(|predictor| Basis::raw(predictor.terms.len())).collect();
     combined(regression, data, &bases, raw, true, out);

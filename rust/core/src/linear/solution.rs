@@ -7,11 +7,12 @@ use super::objective::{Local, Objective, Point};
 use super::pass::{Question, Task, pass};
 use super::{Data, Regression, Term, lad};
 use crate::data::Extent;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, show};
 use crate::family::{Kind, Starts, Taylor, Theta};
-use crate::linalg::invert;
+use crate::linalg::{invert, submatrix};
 use crate::objective::{Chart, Likelihood};
 use crate::solve::{Problem, Status, Unknown, profile_end};
+use std::sync::{Mutex, PoisonError};
 
 pub struct Solution<'a> {
     /// With any weak priors in place.
@@ -143,10 +144,7 @@ impl<'a> Solution<'a> {
             return Ok(Default::default());
         };
         let places: Vec<usize> = free.iter().filter_map(|i| local.active.binary_search(i).ok()).collect();
-        let mut matrix: Vec<f64> = places
-            .iter()
-            .flat_map(|&i| places.iter().map(move |&j| local.information[i * local.active.len() + j]))
-            .collect();
+        let mut matrix = submatrix(&local.information, local.active.len(), &places);
         if invert(&mut matrix, size, 1e-13).is_none() {
             return Ok(Default::default());
         }
@@ -210,7 +208,7 @@ impl<'a> Solution<'a> {
     }
 
     /// The profile interval of the estimate at `place`, as in `covariance`. Not for classes.
-    pub fn profile(&self, data: &Data, place: usize, stderr: f64, drop: f64) -> [f64; 2] {
+    pub fn profile(&self, data: &Data, place: usize, stderr: f64, drop: f64) -> Result<[f64; 2]> {
         let objective = Objective::new(&self.regression, data, &self.bases);
         let (best, kind, bounds) = match (place.checked_sub(self.raw.len()), &self.regression.family) {
             (Some(param), Some(family)) => {
@@ -233,11 +231,20 @@ impl<'a> Solution<'a> {
             None => best.abs().max(1e-3) / self.weight,
         };
         let unknown = Unknown { kind, bounds, prior: None, kinks: None, is_jagged: false };
-        let problem = Problem {
-            likelihood: &Held { solution: self, data, place, unit },
-            unknowns: smallvec::smallvec![unknown],
-        };
-        [0, 1].map(|side| profile_end(&problem, &Starts::near(&[best]), 0, stderr, drop, side))
+        let held = Held { solution: self, data, place, unit, failures: Mutex::default() };
+        let problem = Problem { likelihood: &held, unknowns: smallvec::smallvec![unknown] };
+        let ends = [0, 1].map(|side| profile_end(&problem, &Starts::near(&[best]), 0, stderr, drop, side));
+        // A failed search passes for an impossible value, so an end beside one may be cut short.
+        let failures = held.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_end =
+            |at: f64| ends.iter().any(|end| end.is_finite() && (at - end).abs() <= 1e-9 * (end.abs() + unit));
+        match failures.iter().find(|failure| is_end(failure.0)) {
+            Some((at, cause)) => Err(Error::NoEstimate(format!(
+                "the profile cannot be followed past {}, where {cause}; use method='wald' or 'bootstrap'",
+                show(*at)
+            ))),
+            None => Ok(ends),
+        }
     }
 }
 
@@ -247,6 +254,8 @@ struct Held<'h> {
     data: &'h Data<'h>,
     place: usize,
     unit: f64,
+    /// The values at which the search failed, and why.
+    failures: Mutex<Vec<(f64, Error)>>,
 }
 
 impl Likelihood for Held<'_> {
@@ -266,18 +275,31 @@ impl Likelihood for Held<'_> {
                 (held, if is_pivoted { 0.0 } else { prior.log_prior(at[0], 1.0)[0] })
             }
         };
-        // A failed search would pass for an impossible value, and cut the interval short.
+        // Only an end of the support makes a value impossible.
+        let has_ends = regression
+            .family
+            .iter()
+            .flat_map(|family| &family.spec().params)
+            .any(|param| param.kind.is_support_end());
+        let is_failure = |error: &Error| {
+            matches!(error, Error::Convergence { .. }) || !has_ends && matches!(error, Error::NoEstimate(_))
+        };
         let retry = |error| match error {
-            Error::Convergence { .. } => {
+            _ if is_failure(&error) => {
                 let (mut raw, mut theta) = (raw.clone(), self.solution.theta.clone());
                 *raw.iter_mut().chain(&mut theta).nth(self.place).expect("a place in the estimate") = at[0];
                 fit(&held, self.data, &Settings { start: Some((&raw, &theta)), ..Settings::default() })
             }
             error => Err(error),
         };
-        fit(&held, self.data, &Settings::default())
-            .or_else(retry)
-            .map_or(f64::NEG_INFINITY, |found| found.loglik + found.logprior + own_prior)
+        match fit(&held, self.data, &Settings::default()).or_else(retry) {
+            Ok(found) => found.loglik + found.logprior + own_prior,
+            Err(error) => {
+                let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+                failures.extend(is_failure(&error).then_some((at[0], error)));
+                f64::NEG_INFINITY
+            }
+        }
     }
 
     fn taylor(&self, at: &[f64], _charts: &[Option<Chart>]) -> Taylor {

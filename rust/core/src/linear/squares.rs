@@ -91,11 +91,8 @@ impl Squares {
             (true, false) => 2.0 * scale * gradient[i.min(j)],
             (true, true) => 2.0 * scale * scale * squares * precision,
         };
-        let information = active
-            .iter()
-            .flat_map(|&i| active.iter().map(move |&j| (i, j)))
-            .map(|(i, j)| entry(i, j))
-            .collect();
+        let mut information = Vec::with_capacity(active.len().pow(2));
+        active.iter().for_each(|&i| information.extend(active.iter().map(|&j| entry(i, j))));
         gradient.extend(power.map(|_| scale * (squares * precision - weight)));
         Sums {
             value: -0.5 * squares * precision - weight * (sigma.ln() + HALF_LN_TAU),

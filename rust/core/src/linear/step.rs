@@ -1,6 +1,6 @@
 //! The step that maximises a concave quadratic, less L1 penalties, within bounds.
 
-use crate::linalg::{apply, cholesky, solve};
+use crate::linalg::{apply, cholesky, solve, submatrix};
 use crate::parallel;
 use crate::simd::slices::add_scaled;
 
@@ -60,7 +60,7 @@ pub fn constrained(information: &[f64], gradient: &[f64], limits: &[Limits]) -> 
     for round in 0..200 + 8 * size {
         parallel::poll();
         let mut has_left_face = false;
-        for _sweep in 0..if is_exact { 1 } else { 3 + size / 8 } {
+        for _sweep in 0..if is_exact { 1 } else { 3 + size / 16 } {
             for (i, row) in information.chunks_exact(size).enumerate() {
                 let best = limits[i].best(step[i] + slopes[i] / row[i], row[i]);
                 let was_held = limits[i].stops().any(|stop| stop == step[i]);
@@ -81,8 +81,7 @@ pub fn constrained(information: &[f64], gradient: &[f64], limits: &[Limits]) -> 
             break;
         }
         let free: Vec<usize> = (0..size).filter(|&i| limits[i].stops().all(|stop| stop != step[i])).collect();
-        let mut factor: Vec<f64> =
-            free.iter().flat_map(|&i| free.iter().map(move |&j| information[i * size + j])).collect();
+        let mut factor = submatrix(information, size, &free);
         let slope = |&i: &usize| {
             slopes[i] - limits[i].corner.map_or(0.0, |(position, slope)| slope.copysign(step[i] - position))
         };

@@ -81,7 +81,7 @@ impl<'a> Reduction<'a> {
         } else if outputs_are_closer {
             2 * BLOCK
         } else {
-            BLOCK / 2
+            BLOCK
         };
         let fill_tiles = |start: usize, out: &mut [f64]| {
             let mut scratch: [Scratch; DEPTH] = Default::default();
@@ -249,10 +249,15 @@ fn add_rows(sums: &mut Partials, rows: &[(&[f64], Option<&[f64]>)], is_first: bo
         for at in (0..sums.len()).step_by(V::WIDTH) {
             let before = sums.load::<V>(at);
             let (mut max, mut min, mut terms) = (before.max, V::splat(f64::INFINITY), [before.max; DEPTH]);
-            for (row, ((x, _), term)) in rows.iter().zip(&mut terms).enumerate() {
-                prefetch(ahead.address.wrapping_add_signed(row as isize * ahead.per_row + at as isize * ahead.per_output));
-                *term = V::load_or(x, at, 0.0);
-                (max, min) = (term.max(max), term.min(min));
+            let mut address = ahead.address.wrapping_add_signed(at as isize * ahead.per_output);
+            // Loops of a fixed length are unrolled, which keeps the terms in registers.
+            for row in 0..DEPTH {
+                if row < rows.len() {
+                    prefetch(address);
+                    address = address.wrapping_add_signed(ahead.per_row);
+                    terms[row] = V::load_or(rows[row].0, at, 0.0);
+                    (max, min) = (terms[row].max(max), terms[row].min(min));
+                }
             }
             let mut sum = match () {
                 _ if is_first => Partial::starting_at(max),
@@ -260,10 +265,14 @@ fn add_rows(sums: &mut Partials, rows: &[(&[f64], Option<&[f64]>)], is_first: bo
                 _ => before.raised_to(max),
             };
             if rows[0].1.is_none() && (max - min).below(NORMAL_RANGE).all() {
-                terms[..rows.len()].iter().for_each(#[inline(always)] |&term| sum.add_near(term, V::splat(1.0)));
+                for row in 0..DEPTH {
+                    if row < rows.len() {
+                        sum.add_near(terms[row], V::splat(1.0));
+                    }
+                }
             } else {
-                for ((_, weights), &term) in rows.iter().zip(&terms) {
-                    sum.add(term, weights.map_or(Operand::Shared(1.0), Operand::Rows).load::<V>(at));
+                for (x, weights) in rows {
+                    sum.add(V::load_or(x, at, 0.0), weights.map_or(Operand::Shared(1.0), Operand::Rows).load::<V>(at));
                 }
             }
             sums.store(at, sum);

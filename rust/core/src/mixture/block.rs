@@ -80,6 +80,18 @@ impl Block {
         }
     }
 
+    /// Loads rows that all belong to one of k components, with their weights as its responsibilities.
+    pub fn load_class(&mut self, rows: &Rows, range: Range<usize>, class: usize, k: usize) {
+        self.load(rows, range, &vec![0.0; k], rows.overall().has_nan);
+        let shares = &mut self.logs[class][..self.len];
+        if self.weights.is_empty() {
+            shares.fill(1.0)
+        } else {
+            shares.copy_from_slice(&self.weights)
+        }
+        self.only = Some(class);
+    }
+
     /// The rows' weights; empty if they are all one.
     pub fn weights(&self) -> &[f64] {
         &self.weights

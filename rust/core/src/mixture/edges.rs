@@ -8,7 +8,7 @@ use crate::family::Kind;
 /// θ with each probability, rate or reciprocal limit moved by `change(kind, distance to its nearer end)`,
 /// inwards.
 fn moved(mixture: &Mixture, theta: &[f64], change: impl Fn(Kind, f64) -> f64) -> Option<Vec<f64>> {
-    let geometry = Geometry::of(mixture, theta);
+    let geometry = mixture.has_edges().then(|| Geometry::of(mixture, theta))?;
     let (mut linear, mut has_changed) = (geometry.linear(theta), false);
     let has_edges = |kind| matches!(kind, Kind::Probability | Kind::Chance | Kind::Intensity | Kind::Limit);
     for direction in geometry.directions.iter().filter(|direction| has_edges(direction.kind)) {

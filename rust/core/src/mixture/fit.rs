@@ -325,10 +325,11 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
             );
             return Err(Error::Convergence { message, last: best.end.theta });
         }
-        _ if Geometry::of(mixture, &best.end.theta)
-            .directions
-            .iter()
-            .any(|direction| direction.unit == 0.0) =>
+        _ if mixture.has_edges()
+            && Geometry::of(mixture, &best.end.theta)
+                .directions
+                .iter()
+                .any(|direction| direction.unit == 0.0) =>
         {
             Status::Boundary
         }
@@ -345,7 +346,7 @@ pub fn em_step(mixture: &Mixture, rows: Rows, omit_missing: bool, theta: &[f64])
         && rows.weights.is_none()
         && rows.len() > 0
     {
-        let hopeful = rows.presumed_complete();
+        let hopeful = rows.presumed_ordinary();
         let iteration =
             mixture.prepare(theta).map(|at| mixture.iterate(&hopeful, &at, None, Effort::Exact, false));
         if let Some(Iteration { loglik, next: Ok(next), .. }) = iteration {

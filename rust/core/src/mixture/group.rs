@@ -124,6 +124,11 @@ pub trait Group: Send + Sync {
         false
     }
 
+    /// Whether a free parameter can come to rest on an end of its range.
+    fn has_edges(&self) -> bool {
+        true
+    }
+
     /// The columns that tell rows apart, each with whether it holds labels.
     fn features(&self) -> Vec<(usize, bool)>;
 

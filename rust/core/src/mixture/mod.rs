@@ -58,6 +58,10 @@ impl Mixture {
             + self.groups.iter().map(|group| group.log_prior(theta)).sum::<f64>()
     }
 
+    fn has_edges(&self) -> bool {
+        self.k > 1 || self.groups.iter().any(|group| group.has_edges())
+    }
+
     /// Runs `work` on the calling thread alone if the model calls back into a user's code.
     pub fn confined<R>(&self, work: impl FnOnce() -> R) -> R {
         if self.groups.iter().any(|group| group.calls_user()) {

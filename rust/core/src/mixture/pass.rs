@@ -159,15 +159,15 @@ impl Mixture {
             let kept = vec![Vec::new(); usize::from(needs_rows) * if stores { self.k } else { 1 }];
             let mut totals = Totals { loglik: 0.0, counts: vec![0.0; self.k], stats, kept };
             Block::borrow(|block| {
-                for (rows, range, only) in rows.blocks(range, size, self.k, labels.is_some() && !needs_rows) {
-                    let rows = &*rows;
-                    match labels {
-                        Some(labels) => self.load_labels(rows, range, at, labels, block),
-                        None => self.load_logs(rows, range, at, None, block),
+                rows.blocks(range, [size, self.k], labels.is_some() && !needs_rows, |rows, range, only| {
+                    let mut log_sums = vec![0.0; if needs_rows && !stores { range.len() } else { 0 }];
+                    match (only, labels) {
+                        (Some(class), _) => block.load_class(rows, range, class, self.k),
+                        (None, Some(labels)) => self.load_labels(rows, range, at, labels, block),
+                        (None, None) => self.load_logs(rows, range, at, None, block),
                     }
-                    block.only = only;
-                    let mut log_sums = vec![0.0; if needs_rows && !stores { block.len } else { 0 }];
-                    totals.loglik += block.normalise(self.k, &mut log_sums);
+                    totals.loglik +=
+                        if only.is_none() { block.normalise(self.k, &mut log_sums) } else { 0.0 };
                     for (component, kept) in totals.kept.iter_mut().enumerate() {
                         kept.extend_from_slice(if stores {
                             &block.logs[component][..block.len]
@@ -179,13 +179,14 @@ impl Mixture {
                         .counts
                         .iter_mut()
                         .enumerate()
+                        .filter(|&(component, _)| block.wants(component))
                         .for_each(|(component, count)| *count += weighted_sum(&block.logs[component], None));
                     for ((group, prepared), stats) in
                         self.groups.iter().zip(&at.groups).zip(&mut totals.stats)
                     {
                         group.accumulate(centre, prepared, block, stats);
                     }
-                }
+                })
             });
             totals
         };

@@ -8,8 +8,12 @@ use crate::error::{Error, Result};
 use crate::objective::{Intake, check_weights};
 use crate::parallel::{self, pieces};
 use crate::simd::prefetch;
+use crate::simd::slices::small_index;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+
+/// The most cells that are sorted by class at a time.
+const MOST_SORTED: usize = 1 << 19;
 
 pub type Namer<'a> = Arc<dyn Fn(usize) -> String + Send + Sync + 'a>;
 
@@ -28,22 +32,6 @@ pub struct Rows<'a> {
     pub(super) flat: Option<Column<'a>>,
     overall: OnceLock<Extent>,
     extents: OnceLock<Vec<Extent>>,
-}
-
-/// The rows that a block is loaded from.
-pub(super) enum Held<'r, 'a> {
-    All(&'r Rows<'a>),
-    Some(Box<Rows<'a>>),
-}
-
-impl<'a> std::ops::Deref for Held<'_, 'a> {
-    type Target = Rows<'a>;
-    fn deref(&self) -> &Rows<'a> {
-        match self {
-            Self::All(rows) => rows,
-            Self::Some(rows) => rows,
-        }
-    }
 }
 
 impl<'a> Rows<'a> {
@@ -108,60 +96,70 @@ impl<'a> Rows<'a> {
         })
     }
 
-    /// The same rows, taken without a look to have no missing cells.
-    pub(super) fn presumed_complete(&self) -> Self {
-        Self { overall: Extent::EMPTY.into(), ..self.local() }
+    /// The same rows, taken without a look to have no missing cells and no extreme ones.
+    pub(super) fn presumed_ordinary(&self) -> Self {
+        let extent = Extent { min: -1e99, max: 1e99, has_nan: false, has_fraction: true };
+        Self { extents: vec![extent; self.columns.len()].into(), ..self.local() }
     }
 
-    /// A range as blocks of at most `size` rows. With `by_class`, rows of known classes are gathered so that
-    /// each block has only one, which is given.
+    /// Visits a range in blocks of at most `size` rows. With `by_class`, rows of known classes are sorted so
+    /// that each block has only one, which is given.
     pub(super) fn blocks(
         &self,
         range: Range<usize>,
-        size: usize,
-        k: usize,
+        [size, k]: [usize; 2],
         by_class: bool,
-    ) -> impl Iterator<Item = (Held<'_, 'a>, Range<usize>, Option<usize>)> {
-        let mut members = vec![Vec::new(); if by_class && self.classes.is_some() { k } else { 0 }];
-        if let Some(classes) = self.classes.as_ref().filter(|_| by_class) {
-            range
-                .clone()
-                .zip(classes.read(range.clone(), &mut Vec::new()))
-                .for_each(|(row, &class)| members[class as usize].push(row));
+        mut visit: impl FnMut(&Self, Range<usize>, Option<usize>),
+    ) {
+        let Some(classes) = self.classes.as_ref().filter(|_| by_class) else {
+            return pieces(range, size).for_each(|range| visit(self, range, None));
+        };
+        for range in pieces(range, size.max(MOST_SORTED / self.columns.len())) {
+            let (mut scratch, mut next) = (Vec::new(), vec![0; k]);
+            let classes = classes.read(range.clone(), &mut scratch);
+            classes.iter().for_each(|&class| next[small_index(class)] += 1);
+            next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+            let place = |&class: &f64| {
+                let next = &mut next[small_index(class)];
+                std::mem::replace(next, *next + 1)
+            };
+            let sorted = self.moved_to(range.start, &classes.iter().map(place).collect::<Vec<_>>());
+            for class in 0..k {
+                let start = class.checked_sub(1).map_or(0, |before| next[before]);
+                pieces(start..next[class], size).for_each(|range| visit(&sorted, range, Some(class)));
+            }
         }
-        let plain = pieces(if members.is_empty() { range } else { 0..0 }, size)
-            .map(move |range| (Held::All(self), range, None));
-        let sorted = members.into_iter().enumerate().flat_map(move |(class, rows)| {
-            pieces(0..rows.len(), size).map(move |own| {
-                (Held::Some(Box::new(self.gathered(&rows[own.clone()], class))), 0..own.len(), Some(class))
-            })
-        });
-        plain.chain(sorted)
     }
 
-    /// Rows of one class. Those of a row-major matrix are copied whole.
-    fn gathered(&self, rows: &[usize], class: usize) -> Self {
-        let d = self.columns.len();
-        let mut part = match self.matrix() {
-            None => self.take(rows, |_| 1.0),
-            Some(matrix) => {
-                let mut cells = Vec::with_capacity(rows.len() * d);
-                for (at, row) in rows.iter().enumerate() {
-                    let ahead = matrix[rows[(at + 24).min(rows.len() - 1)] * d..].as_ptr().addr();
-                    (0..d.min(64) + 7).step_by(8).for_each(|cell| prefetch(ahead + 8 * cell));
-                    cells.extend_from_slice(&matrix[row * d..][..d]);
-                }
-                let flat = Column::from(cells);
-                let columns = (0..d as isize)
-                    .map(|origin| Column { origin, stride: d as isize, len: rows.len(), ..flat.clone() })
-                    .collect();
-                Self::new(columns, self.weights.as_ref().map(|weights| weights.take(rows)), self.name.clone())
-                    .with_flat(Some(flat))
-            }
+    /// The rows from `start` on, each in its given place and without its class. Those of a row-major matrix
+    /// are copied whole, in the order in which they lie in memory.
+    fn moved_to(&self, start: usize, places: &[usize]) -> Self {
+        let (d, len, mut scratch) = (self.columns.len(), places.len(), Vec::new());
+        let mut moved = |column: &Column| {
+            let mut cells = vec![0.0; len];
+            column
+                .read(start..start + len, &mut scratch)
+                .iter()
+                .zip(places)
+                .for_each(|(&x, &at)| cells[at] = x);
+            Column::from(cells)
         };
-        (part.classes, part.overall) =
-            (Some(Column { stride: 0, len: rows.len(), ..vec![class as f64].into() }), self.overall().into());
-        part
+        let flat = self.matrix().map(|matrix| {
+            let mut cells = vec![0.0; len * d];
+            for (row, &place) in matrix[start * d..].chunks_exact(d).zip(places) {
+                (0..d.min(64)).step_by(8).for_each(|cell| prefetch(row[cell..].as_ptr().addr() + 4096));
+                cells[place * d..][..d].copy_from_slice(row);
+            }
+            Column::from(cells)
+        });
+        let columns = match &flat {
+            Some(flat) => (0..d as isize)
+                .map(|origin| Column { origin, stride: d as isize, len, ..flat.clone() })
+                .collect(),
+            None => self.columns.iter().map(&mut moved).collect(),
+        };
+        let weights = self.weights.as_ref().map(moved);
+        Self { flat, overall: self.overall().into(), ..Self::new(columns, weights, self.name.clone()) }
     }
 
     /// All the cells, if they are one contiguous row-major matrix of doubles.

@@ -83,7 +83,7 @@ impl<'a> Model<'a> {
     pub fn calls_user(&self) -> bool {
         let priors =
             self.slots.iter().filter_map(Slot::prior).flat_map(|prior| &prior.terms).map(|term| &term.kernel);
-        priors.chain([&self.kernel]).any(|kernel| kernel.calculus().is_none())
+        priors.chain([&self.kernel]).any(|kernel| kernel.calls_user())
     }
 
     pub fn log_prior(&self, theta: &[f64]) -> f64 {

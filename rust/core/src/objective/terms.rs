@@ -258,7 +258,7 @@ pub fn log_probabilities(
     let cost = if matches!(event, Event::Equal) { 2 } else { 40 };
     parallel::fill(
         out,
-        if kernel.calculus().is_some() { parallel::span(cost, BLOCK) } else { usize::MAX },
+        if kernel.calls_user() { usize::MAX } else { parallel::span(cost, BLOCK) },
         |start, out| {
             let (mut x_scratch, mut end_scratch, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
             for (out, start) in out.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {

@@ -222,12 +222,25 @@ impl<'a> Sample<'a> {
         if !(has_zero_weight || extent.has_nan) {
             return Ok(Sample::new(model, observed, weights, extent));
         }
-        let is_present = |row| {
-            !observed.x.get(row).is_nan()
-                && observed.upper.as_ref().is_none_or(|upper| !upper.get(row).is_nan())
-        };
-        let rows: Vec<usize> =
-            (0..observed.x.len).filter(|&row| intake.counts(row) && is_present(row)).collect();
+        let bounds =
+            [Some(&observed.x), observed.upper.as_ref()].map(|bound| bound.filter(|_| extent.has_nan));
+        let (mut rows, mut scratch) = (Vec::with_capacity(observed.x.len), Vec::new());
+        for block in pieces(0..observed.x.len, BLOCK) {
+            let (mut counts, mut kept, mut count) = ([true; BLOCK], [0; BLOCK], 0);
+            let mut keep = |column: &Column, is_weight: bool| {
+                counts
+                    .iter_mut()
+                    .zip(column.read(block.clone(), &mut scratch))
+                    .for_each(|(counts, &x)| *counts &= if is_weight { x > 0.0 } else { !x.is_nan() })
+            };
+            weights.iter().for_each(|weights| keep(weights, true));
+            bounds.iter().flatten().for_each(|bound| keep(bound, false));
+            for (row, counts) in block.zip(counts) {
+                kept[count % BLOCK] = row;
+                count += usize::from(counts);
+            }
+            rows.extend_from_slice(&kept[..count]);
+        }
         if rows.is_empty() {
             return Err(no_rows("only missing values"));
         }

@@ -380,9 +380,8 @@ impl<S: Backend> Lanes for Wide<S> {
         S::scale(self, n)
     }
     #[inline(always)]
-    fn power_of_two(n: Self) -> Self {
-        // Adding 2⁵² leaves the biased exponent in the low bits.
-        Self(S::f64s::from_bits((n + (TWO_52 + 1023.0)).0.to_bits() << 52))
+    fn low_bits_as_exponent(self) -> Self {
+        Self(S::f64s::from_bits(self.0.to_bits() << 52))
     }
     #[inline(always)]
     fn split_exponent(self) -> (Self, Self) {

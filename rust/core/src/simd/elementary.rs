@@ -7,6 +7,8 @@ use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
 /// Adding and then subtracting 1.5 · 2⁵² rounds to a whole number.
 pub(super) const ROUNDER: f64 = 6755399441055744.0;
+/// The same, which leaves the biased exponent of 2ⁿ in the lowest bits.
+pub(super) const BIASED_ROUNDER: f64 = ROUNDER + 1023.0;
 /// ln 2 in two parts; the first has 32 bits, so its product with an exponent is exact.
 const LN2_HIGH: f64 = 0.6931471803691238;
 const LN2_LOW: f64 = 1.9082149292705877e-10;
@@ -76,12 +78,12 @@ pub fn polynomial<T: Real, const N: usize>(x: T, c: &[f64; N]) -> T {
     }
 }
 
-/// eˣ as a mantissa and a power of two. Without `EXACT` the reduction adds a relative error of |x| ulp / 4,
-/// which is less than rounding x has already cost.
+/// eˣ = (1 + growth) · 2ⁿ, and the sum that rounded n. Without `EXACT` the reduction adds a relative error of
+/// |x| ulp / 4, which is less than rounding x has already cost.
 #[inline(always)]
-fn exp_parts<V: Lanes, const EXACT: bool>(x: V) -> (V, V) {
+fn exp_parts<V: Lanes, const EXACT: bool>(x: V) -> [V; 3] {
     // With a table, n is a multiple of 1/16 and the polynomial is half as long.
-    let rounder = if V::HAS_TABLES { ROUNDER / 16.0 } else { ROUNDER };
+    let rounder = if V::HAS_TABLES { ROUNDER / 16.0 } else { BIASED_ROUNDER };
     let bits = x.mul_add(V::splat(LOG2_E), V::splat(rounder));
     let n = bits - rounder;
     let r = if EXACT {
@@ -89,25 +91,30 @@ fn exp_parts<V: Lanes, const EXACT: bool>(x: V) -> (V, V) {
     } else {
         n.mul_add(V::splat(-LN_2), x)
     };
-    if V::HAS_TABLES {
-        let root = bits.look_up(&ROOTS_OF_TWO);
-        (polynomial(r, &EXP_NEAR_ZERO).mul_add(r * r, r).mul_add(root, root), n)
-    } else {
-        (polynomial(r, &EXP).mul_add(r * r, r) + 1.0, n)
-    }
+    let bend = if V::HAS_TABLES { polynomial(r, &EXP_NEAR_ZERO) } else { polynomial(r, &EXP) };
+    [bend.mul_add(r * r, r), n, bits]
+}
+
+#[inline(always)]
+fn assembled_exp<V: Lanes>([growth, n, bits]: [V; 3]) -> V {
+    let root = if V::HAS_TABLES { bits.look_up(&ROOTS_OF_TWO) } else { V::splat(1.0) };
+    growth.mul_add(root, root).times_power_of_two(n)
 }
 
 #[inline(always)]
 pub(super) fn exp<V: Lanes>(x: V) -> V {
-    let (mantissa, n) = exp_parts::<V, true>(V::splat(710.0).min(V::splat(-746.0).max(x)));
-    mantissa.times_power_of_two(n)
+    assembled_exp(exp_parts::<V, true>(V::splat(710.0).min(V::splat(-746.0).max(x))))
 }
 
 /// eˣ for |x| ≤ 700, where the result is a normal number.
 #[inline(always)]
 pub fn exp_normal<V: Lanes, const EXACT: bool>(x: V) -> V {
-    let (mantissa, n) = exp_parts::<V, EXACT>(x);
-    if V::HAS_TABLES { mantissa.times_power_of_two(n) } else { mantissa * V::power_of_two(n) }
+    let parts @ [growth, _, bits] = exp_parts::<V, EXACT>(x);
+    if V::HAS_TABLES {
+        return assembled_exp(parts);
+    }
+    let power = bits.low_bits_as_exponent();
+    growth.mul_add(power, power)
 }
 
 /// eˣ for x ≤ 0, flushed to zero below 1e-200 so that no product with it is subnormal and slow.

@@ -1,6 +1,7 @@
 //! What a vector of doubles can do, whatever its width.
 
 use super::Real;
+use super::elementary::BIASED_ROUNDER;
 use std::ops::{BitAnd, BitOr, Not};
 
 /// The widest register, and the widest `Pair`, in doubles.
@@ -47,10 +48,16 @@ pub trait Lanes: Real<Lanes = Self> {
     /// `self · 2ⁿ` for `|n| ≤ 2000`, with gradual underflow. `n` is whole or, with `HAS_TABLES`, rounded
     /// down.
     fn times_power_of_two(self, n: Self) -> Self;
-    /// `2ⁿ` for whole `n` in the range of normal numbers.
-    fn power_of_two(n: Self) -> Self;
+    /// The power of two whose biased exponent is each lane's lowest bits.
+    fn low_bits_as_exponent(self) -> Self;
     /// `(m, e)` with `self = m · 2ᵉ` and `√½ ≤ m < √2`, for positive normal numbers.
     fn split_exponent(self) -> (Self, Self);
+
+    /// `2ⁿ` for whole `n` in the range of normal numbers.
+    #[inline(always)]
+    fn power_of_two(n: Self) -> Self {
+        (n + BIASED_ROUNDER).low_bits_as_exponent()
+    }
 
     /// Up to `WIDTH` values from position `at`, with `fill` in the lanes past the end.
     #[inline(always)]

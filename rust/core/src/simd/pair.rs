@@ -93,6 +93,7 @@ impl<V: Lanes> Lanes for Pair<V> {
         floor() -> Self;
         root() -> Self;
         times_power_of_two(n) -> Self;
+        low_bits_as_exponent() -> Self;
     }
 
     #[inline(always)]
@@ -119,6 +120,9 @@ impl<V: Lanes> Lanes for Pair<V> {
     }
     #[inline(always)]
     fn store_at(self, to: &mut [f64], at: usize) {
+        if let Some(whole) = to.get_mut(at..at + Self::WIDTH) {
+            return self.store(whole);
+        }
         self.0.store_at(to, at);
         self.1.store_at(to, to.len().min(at + V::WIDTH));
     }
@@ -142,10 +146,6 @@ impl<V: Lanes> Lanes for Pair<V> {
     #[inline(always)]
     fn look_up(self, table: &[f64; 16]) -> Self {
         Self(self.0.look_up(table), self.1.look_up(table))
-    }
-    #[inline(always)]
-    fn power_of_two(n: Self) -> Self {
-        Self(V::power_of_two(n.0), V::power_of_two(n.1))
     }
     #[inline(always)]
     fn split_exponent(self) -> (Self, Self) {

@@ -1,6 +1,6 @@
 //! Loops over slices that several layers share.
 
-use super::{Lanes, Real, with_lanes};
+use super::{Lanes, Real, prefetch, with_lanes};
 
 /// The position of one vector in an unrolled loop. Vectors in a `WHOLE` group share one bounds check.
 #[derive(Clone, Copy)]
@@ -145,8 +145,8 @@ pub fn small_index(whole: f64) -> usize {
     (whole + (1u64 << 52) as f64).to_bits() as u32 as usize
 }
 
-/// Copies `rows` × `columns` values, both multiples of 8, from lines `from_stride` apart into their
-/// transpose.
+/// Copies `rows` × `columns` values from lines `from_stride` apart into their transpose. `rows` is a multiple
+/// of 8, and each is read up to a multiple of 8 columns.
 pub fn transpose(
     from: &[f64],
     from_stride: usize,
@@ -154,12 +154,18 @@ pub fn transpose(
     to: &mut [f64],
     to_stride: usize,
 ) {
+    // The processor's own prefetcher does not follow eight rows at once.
+    let ahead = from.as_ptr().addr() + (64 * from_stride).max(4096);
     with_lanes!(V => {
         for top in (0..rows).step_by(V::WIDTH) {
             for left in (0..columns).step_by(V::WIDTH) {
                 let mut lines = [V::splat(0.0); 8];
                 for i in 0..V::WIDTH {
-                    lines[i] = V::load(&from[(top + i) * from_stride + left..]);
+                    let at = (top + i) * from_stride + left;
+                    lines[i] = V::load(&from[at..at + V::WIDTH]);
+                    if left % 8 == 0 {
+                        prefetch(ahead + 8 * at);
+                    }
                 }
                 for _ in 0..V::WIDTH.ilog2() {
                     let before = lines;
@@ -168,9 +174,47 @@ pub fn transpose(
                     }
                 }
                 for i in 0..V::WIDTH {
-                    lines[i].store(&mut to[(left + i) * to_stride + top..]);
+                    if left + i < columns {
+                        let at = (left + i) * to_stride + top;
+                        lines[i].store(&mut to[at..at + V::WIDTH]);
+                    }
                 }
             }
+        }
+    })
+}
+
+/// `out = matrix · factors + shift`, for a row-major matrix that may go on past these rows.
+pub fn row_dots(matrix: &[f64], factors: &[f64], shift: f64, out: &mut [f64]) {
+    let d = factors.len();
+    with_lanes!(V => {
+        // The last vector of a row reads on into the next one.
+        let whole = (d - 1) / V::WIDTH * V::WIDTH;
+        let (last, is_past) = (V::load_or(factors, whole, 0.0), V::load_or(&[1.0; 8][..d - whole], 0, 0.0).equals(0.0));
+        let (span, mut padded) = ((V::WIDTH - 1) * d + whole + V::WIDTH, Vec::new());
+        for top in (0..out.len()).step_by(V::WIDTH) {
+            let rows = matrix.get(top * d..top * d + span).unwrap_or_else(|| {
+                padded = matrix[top * d..].to_vec();
+                padded.resize(span, 0.0);
+                &padded
+            });
+            (0..span.min(512)).step_by(8).for_each(|at| prefetch(rows.as_ptr().addr() + 8 * (at + span.max(512))));
+            let mut sums = [V::splat(0.0); 8];
+            for i in 0..V::WIDTH {
+                sums[i] = V::load(&rows[i * d + whole..]).except(is_past, 0.0) * last;
+            }
+            for left in (0..whole).step_by(V::WIDTH) {
+                for i in 0..V::WIDTH {
+                    sums[i] = V::load(&rows[i * d + left..]).mul_add(V::load(&factors[left..]), sums[i]);
+                }
+            }
+            for half in [4, 2, 1] {
+                for i in 0..if half < V::WIDTH { half } else { 0 } {
+                    let (low, high) = sums[i].interleave(sums[i + half]);
+                    sums[i] = low + high;
+                }
+            }
+            (sums[0] + shift).store_at(out, top);
         }
     })
 }

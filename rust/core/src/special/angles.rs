@@ -1,6 +1,6 @@
 //! Sines, cosines and arctangents. The polynomials are Chebyshev interpolants.
 
-use crate::simd::{Lanes, polynomial};
+use crate::simd::{Lanes, Real, polynomial};
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, PI, SQRT_2};
 
 /// (sin(r) / r − 1) / r² in powers of r², for |r| ≤ π / 2.
@@ -57,4 +57,11 @@ pub fn arctangent<V: Lanes>(rise: V, run: V) -> V {
         / V::select(is_steep, rise, V::select(is_flat, run, rise + run));
     let base = V::splat(FRAC_PI_4).except(is_steep, FRAC_PI_2).except(is_flat, 0.0);
     base + (polynomial(t * t, &ARCTANGENT) * (t * t)).mul_add(t, t)
+}
+
+/// 1 − cos(angle), as 2 sin²(angle / 2).
+#[inline(always)]
+pub fn versine<T: Real>(angle: T) -> T {
+    let (sin, cos) = of_half_angle(angle.value());
+    angle.chain(sin * sin * 2.0, sin * cos * 2.0, cos * cos - sin * sin)
 }

@@ -5,6 +5,34 @@ use crate::simd::{Jet, Lanes, Mask, Real, Scalar, Unary, polynomial};
 /// ½ ln 2π.
 pub const HALF_LN_TAU: f64 = 0.9189385332046728;
 
+pub const EULER_GAMMA: f64 = 0.5772156649015329;
+
+/// (−1)ᵏ ζ(k) / k from k = 2 on: enough terms for arguments below 0.2 (DLMF 5.7.3).
+const ZETAS: [f64; 22] = [
+    0.8224670334241132,
+    -0.40068563438653143,
+    0.27058080842778454,
+    -0.20738555102867398,
+    0.1695571769974082,
+    -0.1440498967688461,
+    0.12550966952474304,
+    -0.11133426586956469,
+    0.1000994575127818,
+    -0.09095401714582904,
+    0.083353840546109,
+    -0.0769325164113522,
+    0.07143294629536133,
+    -0.06666870588242046,
+    0.06250095514121304,
+    -0.058823978658684585,
+    0.055555767627403614,
+    -0.05263167937961666,
+    0.05000004769810169,
+    -0.047619070330142226,
+    0.04545455629320467,
+    -0.04347826605304026,
+];
+
 /// B₂ₖ / (2k (2k − 1)): enough terms for arguments of 10 and more.
 const SERIES: [f64; 8] = [
     1.0 / 12.0,
@@ -45,9 +73,23 @@ pub fn stirling_error<T: Real>(inverse: T) -> T {
     inverse.apply::<StirlingError>()
 }
 
+/// δ(a) and −a δ′(a). With the second as p, ψ(a) = ln a − (p + ½) / a.
+#[inline(always)]
+pub fn stirling_error_and_pull<V: Lanes>(a: V) -> (V, V) {
+    let error = stirling_error(Jet::variable(a.recip()));
+    (error.value, (error.gradient[0] / a).except(a.below(1e-20), 0.5))
+}
+
 #[inline(always)]
 pub fn ln_gamma<T: Real>(a: T) -> T {
     stirling_error(a.recip()) + (a - 0.5) * a.ln() - a + HALF_LN_TAU
+}
+
+/// (ln Γ(1 + x) + γ x) / x², which keeps its digits through x = 0.
+#[inline(always)]
+pub fn log_factorial_bend<V: Lanes>(x: V) -> V {
+    let (series, is_near) = (polynomial(x, &ZETAS), x.magnitude().below(0.2));
+    if is_near.all() { series } else { V::select(is_near, series, (ln_gamma(x + 1.0) / x + EULER_GAMMA) / x) }
 }
 
 /// ln k! − k ln k + k.

@@ -230,6 +230,10 @@ impl Group for Gaussians {
         true
     }
 
+    fn has_edges(&self) -> bool {
+        false
+    }
+
     fn features(&self) -> Vec<(usize, bool)> {
         self.columns.iter().map(|&column| (column, false)).collect()
     }

@@ -167,6 +167,15 @@ impl Group for Scalars {
         })
     }
 
+    /// Squares that overflow or underflow fail the M-step, too.
+    fn exposes_bad_cells(&self) -> bool {
+        let is_exact = |member: &Member<Model>| !member.model.has_priors();
+        self.statistic() == Some(Statistic::Squares)
+            && !self.has_rivals
+            && !self.tied.contains(&true)
+            && self.members.iter().all(is_exact)
+    }
+
     fn features(&self) -> Vec<(usize, bool)> {
         vec![(self.column, false)]
     }

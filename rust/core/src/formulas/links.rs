@@ -1,0 +1,13 @@
+//! From a linear predictor to its parameter.
+
+use crate::simd::Lanes;
+
+#[inline(always)]
+pub fn exp<V: Lanes>([eta, ..]: [V; 4]) -> V {
+    eta.exp()
+}
+
+#[inline(always)]
+pub fn logistic<V: Lanes>([eta, ..]: [V; 4]) -> V {
+    ((-eta).exp() + 1.0).recip()
+}
