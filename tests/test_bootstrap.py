@@ -161,3 +161,11 @@ def test_components_that_differ_only_in_spread_keep_their_labels():
             fit, lambda d, pick=pick: pick(part.var() for part in d.components), n_resamples=60
         )
         assert_allclose(interval(fit, name, n_resamples=60), np.sqrt(expected))
+
+
+def test_a_users_periodic_density_keeps_its_refits_on_one_turn():
+    x = np.random.default_rng(0).vonmises(3.1, 4, 60)
+    theirs, ours = lk.fit(lk.from_scipy(stats.vonmises, scale=1), x), lk.fit(lk.VonMises(), x)
+    found = np.subtract(theirs.interval("loc", method="bootstrap", n_resamples=40), theirs.params["loc"])
+    want = np.subtract(ours.interval("mu", method="bootstrap", n_resamples=40), ours.params["mu"])
+    assert found == pytest.approx(want, abs=1e-5)

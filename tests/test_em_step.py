@@ -322,3 +322,18 @@ def test_a_step_that_cannot_be_taken_says_why(x, sigmas, error, message):
     current = lk.Mixture(parts, weights=np.full(len(parts), 1 / len(parts)))
     with pytest.raises(error, match=message):
         lk.em_step(lk.Mixture(lk.Normal(), k=2), x, current)
+
+
+@pytest.mark.parametrize("unit", [1e-250, 1e-157, 1e-120, 1e120, 1e154, 1e250])
+def test_a_step_on_normals_follows_extreme_units(unit):
+    current = lk.Mixture([lk.Normal(0, unit), lk.Normal(50 * unit, unit)], weights=[0.5, 0.5])
+    found = lk.em_step(lk.Mixture(lk.Normal(), k=2), unit * np.array([1, 3, 51, 55]), current)[0]
+    values = [value / unit for part in found.components for value in part.params.values()]
+    assert values == pytest.approx([2, 1, 53, 2], rel=1e-14)
+
+
+@pytest.mark.parametrize("cell", [np.nan, np.inf, 1e305])
+def test_a_step_on_normals_names_a_bad_cell(cell):
+    current = lk.Mixture([lk.Normal(0, 1), lk.Normal(50, 1)], weights=[0.5, 0.5])
+    with pytest.raises(lk.DataError, match=r"x\[2\]"):
+        lk.em_step(lk.Mixture(lk.Normal(), k=2), [1, 3, cell, 51, 55], current)

@@ -189,3 +189,9 @@ def test_a_huge_shape_has_the_relative_error_of_a_variance(model, offset):
 
 def test_a_known_width_may_be_finer_than_the_rounding_of_its_location():
     assert lk.fit(lk.LogNormal(sigma=1e-14), [1, 2, 3]).params["mu"] == pytest.approx(np.log(6) / 3)
+
+
+def test_one_vast_weight_leaves_the_other_angles_their_share():
+    x, weights = np.array([-0.5, 0.5, 1.4, 1.8]), [1e150, 1, 1, 1]
+    fit = lk.fit(lk.VonMises(mu=-0.5), x, weights=weights)
+    assert fit.params["kappa"] == pytest.approx(1e150 / (2 * np.sum(1 - np.cos(x + 0.5))), rel=1e-6)

@@ -239,3 +239,11 @@ def test_a_weight_of_zero_has_an_upper_end():
         lambda r: np.log(high * (x == 0) + (1 - high) * stats.poisson.pmf(x, r)).sum(), 0.1, 5
     )
     assert (low, fit.loglik - profile) == pytest.approx((0, DROP), abs=1e-5)
+
+
+@pytest.mark.parametrize("count", [8, 40, 5000])
+def test_a_function_that_is_a_parameter_has_that_parameters_profile(count):
+    fit = lk.fit(lk.Weibull(), lk.Weibull(shape=1.4, scale=3).sample(count, rng=count))
+    for name in ("shape", "scale"):
+        found = fit.interval(lambda dist, name=name: dist.params[name] ** 3)
+        assert np.cbrt(found) == pytest.approx(fit.interval(name), rel=1e-7)

@@ -98,3 +98,32 @@ def test_draws_are_independent_within_and_between_calls(threads):
     assert stats.kstest([dist.sample(rng=seed) for seed in range(2000)], "uniform").pvalue > 1e-3
     threads(1)
     assert (dist.sample(10**6, rng=5) == first).all()
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-12, 0), (1e9, 0), (1, 1e6)])
+@pytest.mark.parametrize("gap", [0.5, 6, 40])
+def test_a_mixtures_quantiles_invert_its_tails(unit, offset, gap, simd):
+    weights, places, widths = np.array([0.2, 0.3, 0.5]), gap * np.arange(3), np.array([1, 0.01, 2])
+    dist = lk.Mixture(
+        [lk.Normal(offset + unit * m, unit * s) for m, s in zip(places, widths)], weights=weights
+    )
+    q = np.r_[1e-200, 1e-20, np.random.default_rng(0).random(2500), 0.2 - 1e-7, 0.2 + 1e-7]
+    for found, tail in [(dist.ppf(q), stats.norm.cdf), (dist.isf(q), stats.norm.sf)]:
+        shares = tail(((found - offset) / unit)[:, None], places, widths) @ weights
+        assert shares == pytest.approx(q, rel=1e-7 if offset else 1e-10, abs=0)
+
+
+def test_a_mixtures_quantile_on_a_flat_stretch_is_its_first_point():
+    dist = lk.Mixture([lk.Uniform(0, 1), lk.Uniform(5, 6)], weights=[0.5, 0.5])
+    assert dist.ppf([0.25, 0.5, 0.75]) == pytest.approx([0.5, 1, 5.5], rel=1e-14)
+    assert dist.cdf([-1, 3, 7]).tolist() == [0, pytest.approx(0.5, rel=1e-15), 1]
+    assert np.isnan(dist.cdf(np.nan))
+
+
+def test_a_mixture_of_unlike_families_has_their_weighted_tails():
+    dist = lk.Mixture([lk.Gamma(0.4, scale=2), lk.Pareto(shape=0.8, scale=3)], weights=[0.7, 0.3])
+    q = np.linspace(0.001, 0.999, 50)
+    x = dist.ppf(q)
+    assert 0.7 * stats.gamma.cdf(x, 0.4, scale=2) + 0.3 * stats.pareto.cdf(x, 0.8, scale=3) == pytest.approx(
+        q, 1e-12
+    )

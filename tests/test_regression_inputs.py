@@ -275,3 +275,45 @@ def test_a_bootstrap_copes_with_a_rare_level():
     low, high = fit.interval("mu.coef", method="bootstrap", n_resamples=100)
     assert (low < fit.params["mu.coef"]).all()
     assert (fit.params["mu.coef"] < high).all()
+
+
+@pytest.mark.parametrize("width", [1, 2, 4, 5, 7, 8, 9, 10, 15, 16, 23, 70])
+@pytest.mark.parametrize("count", [1, 7, 8, 9, 1037])
+def test_predictions_are_the_matrix_product_at_any_width(width, count, simd):
+    rng = np.random.default_rng(width)
+    X, coef = rng.normal(size=(count, width)), rng.normal(size=(width, 3))
+    line = lk.Normal(lk.Linear(coef=coef[:, 0], intercept=2), 1)
+    classes = lk.Categorical(lk.Linear(coef=coef, intercept=0), labels=range(3))
+    # The second call reuses what the first one prepared.
+    for rows in (X, X[::-1].copy(), np.asfortranarray(X)):
+        assert line.given(rows).mean() == pytest.approx(rows @ coef[:, 0] + 2, abs=1e-13)
+        odds = np.exp(rows @ coef)
+        assert classes.given(rows).pdf(0) == pytest.approx(odds[:, 0] / odds.sum(axis=1), rel=1e-11)
+
+
+def test_a_prediction_checks_each_matrix_afresh():
+    X = np.random.default_rng(0).normal(size=(40, 6))
+    fit = lk.fit(lk.Normal(lk.Linear()), np.arange(40), data=X)
+    clean = fit.predict(X).mean()
+    spoilt = X.copy()
+    spoilt[3, 0] = np.nan
+    assert np.allclose(
+        fit.predict(spoilt).mean(), np.where(np.arange(40) == 3, np.nan, clean), equal_nan=True
+    )
+    spoilt[3, 0] = np.inf
+    with pytest.raises(lk.DataError, match=r"data\[:, 0\]\[3\] is inf"):
+        fit.predict(spoilt)
+    with pytest.raises(lk.DataError, match="5 predictors"):
+        fit.predict(X[:, :5])
+
+
+def test_given_does_not_reuse_the_fitted_rows_exposures():
+    rng = np.random.default_rng(0)
+    X, new, exposure = rng.normal(size=(30, 2)), rng.normal(size=(30, 2)), rng.uniform(1, 9, 30)
+    fit = lk.fit(lk.Poisson(lk.Linear(), exposure=exposure), rng.poisson(exposure), data=X)
+    rates = np.exp(new @ fit.params["rate.coef"] + fit.params["rate.intercept"])
+    assert fit.predict(X).mean().shape == (30,)
+    assert fit.dist.given(new, exposure=2).mean() == pytest.approx(2 * rates)
+    for predict in (fit.dist.given, fit.predict):
+        with pytest.raises(lk.DataError, match="pass exposure="):
+            predict(new)

@@ -1,5 +1,6 @@
 """The distribution of labels."""
 
+import functools
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -14,6 +15,7 @@ from .compositions import probability_slot
 from .layout import simplex_slot
 from .leaf import Leaf, Member, Pattern, Site
 from .model import EMPTY, Model, Slot, is_linear
+from .numerics import chosen
 from .rows import RowModel
 from .univariate import Univariate, formula
 from .vector import check_simplex, length_of
@@ -149,6 +151,10 @@ class Categorical(Leaf, RowModel, Univariate):
             return array
         return np.fromiter(self._labels, object, len(self._labels))
 
+    @functools.cached_property
+    def _compiled_array(self) -> Array:
+        return self._as_array()
+
     def _numbers(self) -> tuple[Array, Array]:
         """The labels as sorted numbers, and their probabilities."""
         probs = self.params["probs"]
@@ -183,7 +189,7 @@ class Categorical(Leaf, RowModel, Univariate):
         return self._numbers()[0].reshape(-1, *[1] * ndim)
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
-        return self._as_array()[np.asarray(rng.choice(len(self._labels), shape, p=self.params["probs"])), ...]
+        return self._compiled_array[chosen(self.params["probs"], shape, rng), ...]
 
     def _location(self) -> float:
         return float(self.params["probs"] @ np.arange(len(self._labels)))

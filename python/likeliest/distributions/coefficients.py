@@ -1,9 +1,11 @@
 """A ``Linear`` slot's values and priors, in the form that the core takes."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs.arrays import Array, require
 from .model import EMPTY, Model, Slot, Values
@@ -28,6 +30,18 @@ def packed(values: Values, name: str, width: int, classes: int) -> Array:
     raw = np.empty((classes, width + 1))
     raw[:, :-1], raw[:, -1] = coef.T, intercept
     return raw.ravel()
+
+
+@functools.lru_cache(16)
+def _plain_regression(outputs: int, columns: int) -> core.Regression:
+    return core.Regression(None, outputs, [(0, range(columns), [], FLAT, FLAT, None)])
+
+
+def affine(rows: Array, matrix: Array, shift: Any) -> Array:
+    """``rows @ matrix.T + shift``, in one pass."""
+    raw = np.empty((len(matrix), matrix.shape[1] + 1))
+    raw[:, :-1], raw[:, -1] = matrix, shift
+    return _plain_regression(*matrix.shape).predict([rows], len(rows), raw.ravel())
 
 
 def _each(value: Any, count: int, name: str) -> list[float]:

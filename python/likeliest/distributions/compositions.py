@@ -13,7 +13,7 @@ from .layout import simplex_slot
 from .leaf import Member, Pattern, Site
 from .model import EMPTY, Model, Slot, Values, frozen, is_free
 from .numerics import special
-from .positive import dirichlet_entropy
+from .positive import gamma_entropy
 from .priors import compile_prior
 from .univariate import Univariate
 from .vector import SUM_TOLERANCE, Vector, check_simplex, vector_slot
@@ -27,6 +27,12 @@ def probability_slot(slot: Slot, name: str) -> Slot:
     return slot if abs(slot.sum() - 1) < 1e-12 else frozen(slot / slot.sum(), name)
 
 
+def _cells(table: Table, keys: Keys) -> Array:
+    if table.matrix is not None and keys == table.keys:
+        return as_numbers(table.matrix, table.name)
+    return np.stack([table.numbers(key)[0] for key in keys]).T
+
+
 class Composition(Vector):
     """Vectors whose cells have a given sum."""
 
@@ -35,12 +41,7 @@ class Composition(Vector):
 
     def _totals(self, table: Table, keys: Keys) -> tuple[Array, Array]:
         """The sum of each row's cells that are there, and how many are missing."""
-        is_whole = table.matrix is not None and keys == table.keys
-        cells = (
-            as_numbers(table.matrix, table.name)
-            if is_whole
-            else np.stack([table.numbers(key)[0] for key in keys]).T
-        )
+        cells = _cells(table, keys)
         totals, gaps = cells @ np.ones(len(keys)), np.zeros(len(cells), int)
         rows = np.flatnonzero(np.isnan(totals))
         totals[rows], gaps[rows] = (
@@ -60,10 +61,11 @@ class Composition(Vector):
         return np.asarray(shares * (left / np.maximum(shares.sum(axis=1), 1e-300))[:, None])
 
     def _possible(self, table: Table, keys: Keys) -> Array | None:
-        possible = self._sums_up(*self._totals(table, keys))
-        for cells in (table.numbers(key)[0] for key in keys):
-            possible &= ~((cells < 0) | (cells > np.floor(cells) if isinstance(self, Multinomial) else False))
-        return possible
+        cells, is_counts = _cells(table, keys), isinstance(self, Multinomial)
+        if core.lies_within(cells, -5e-324, np.inf, is_counts):
+            return np.asarray(np.abs(cells @ np.ones(len(keys)) - self._total()) <= SUM_TOLERANCE)
+        is_bad = (cells < 0) | (is_counts and cells > np.floor(cells))
+        return np.asarray(self._sums_up(*self._totals(table, keys)) & ~is_bad.any(axis=1))
 
     def _check_rows(self, table: Table, keys: Keys, weights: Array | None) -> None:
         totals, gaps = self._totals(table, keys)
@@ -138,7 +140,8 @@ class Dirichlet(Composition):
         return excess / excess.sum()
 
     def entropy(self) -> Floats:
-        return dirichlet_entropy(self.params["alpha"])
+        alpha = self.params["alpha"]
+        return gamma_entropy(alpha).sum() - gamma_entropy(alpha.sum(), digammas=1.0 - len(alpha))
 
 
 class Multinomial(Composition):
@@ -226,6 +229,6 @@ class Multinomial(Composition):
 
     def entropy(self) -> Floats:
         n, probs = self.params.values()
-        cells = Binomial(np.expand_dims(n, -1), probs)
+        cells = Binomial(1)._with_unchecked({"n": np.expand_dims(n, -1), "p": probs})
         log_factorials = cells._expect(lambda k: special().gammaln(k + 1)).sum(axis=-1)
         return log_factorials - special().gammaln(n + 1) + n * special().entr(probs).sum()

@@ -1,11 +1,13 @@
 """Families of counts, and the point mass."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs.arrays import Array, Floats, require, show
 from .family import Family
@@ -26,6 +28,9 @@ def check_trials(n: Slot, family: str) -> None:
 class Counts(Family):
     """A family of whole numbers."""
 
+    #: Whether its tails are dependable only while doubles can count up to its mean.
+    _needs_small_mean = True
+
     def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         """Draws that need no table."""
         raise NotImplementedError
@@ -36,6 +41,15 @@ class Counts(Family):
             if draws is not None:
                 return draws.astype(np.int64)
         return self._drawn(shape, rng)
+
+    @functools.cached_property
+    def _compiled_mean(self) -> Floats:
+        return self.mean()
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        if self._needs_small_mean:
+            countable(self._compiled_mean, "the mean")
+        return super()._quantile(q, upper)
 
     def _has_short_table(self, size: int) -> bool:
         """Whether the table of tails is likely to cost less than this many draws."""
@@ -64,9 +78,9 @@ class Binomial(Counts):
         n, p = self._trials()
         return np.where(p == 1, n, 0.0), np.where(p == 0, 0.0, n)
 
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        countable(self.mean(), "the mean")
-        return super()._quantile(q, upper)
+    def _span(self, share: float) -> tuple[Any, Any]:
+        n = self._trials()[0] + np.zeros(self._shape)
+        return (0 * n, n) if n.max(initial=0) <= 64 else super()._span(share)
 
     def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         n, p = self._trials()
@@ -97,6 +111,9 @@ class Bernoulli(Binomial):
     def __init__(self, p: Slot = EMPTY) -> None:
         self._fill({"p": p})
 
+    def entropy(self) -> Floats:
+        return core.closed_form("bernoulli_entropy", *self._compiled_theta)[()]
+
 
 class BetaBinomial(Counts):
     """A ``Binomial`` whose ``p`` is drawn from ``Beta(a, b)`` for each row.
@@ -118,7 +135,8 @@ class BetaBinomial(Counts):
         return super()._log_probability(event, *x)
 
     def _probability(self, event: str, x: Array) -> Array:
-        self._check_censorable()
+        if event != "equal":
+            self._check_censorable()
         return super()._probability(event, x)
 
     def _has_short_table(self, size: int) -> bool:
@@ -158,6 +176,8 @@ class Geometric(Counts):
     >>> lk.fit(lk.Geometric(), [1, 3]).params["p"]
     0.5
     """
+
+    _needs_small_mean = False
 
     def __init__(self, p: Slot = EMPTY) -> None:
         self._fill({"p": p})
@@ -206,10 +226,6 @@ class NegativeBinomial(Counts):
 
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, np.where(self._mean_and_size()[0] == 0, 0.0, np.inf)
-
-    def _quantile(self, q: Array, upper: bool) -> Any:
-        countable(self.mean(), "the mean")
-        return super()._quantile(q, upper)
 
     def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, size = self._mean_and_size()

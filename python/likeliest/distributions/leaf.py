@@ -34,7 +34,8 @@ class Site(NamedTuple):
 class Leaf(Model):
     def given(self, data: Any, **known: Any) -> Any:
         """The distribution of each row of ``data``, for a model whose slots are ``Linear`` or name columns.
-        ``known`` replaces a known parameter or the ``offset``.
+        ``known`` replaces a known parameter or the ``offset``, and must give any that the model holds as an
+        array.
 
         >>> lk.Poisson(lk.Linear(coef=[1], intercept=0)).given([[0], [1]]).mean().round(3)
         array([1.   , 2.718])

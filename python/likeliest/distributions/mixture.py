@@ -13,8 +13,10 @@ from ..inputs import frames
 from ..inputs.arrays import Array, Floats, as_numbers, show, whole_number
 from ..inputs.censored import Censored
 from ..inputs.table import Keys, Observations, Table
+from .blend import Blend
 from .categorical import Categorical
 from .compositions import probability_slot
+from .family import Family
 from .form import Domain
 from .imputation import impute
 from .independent import Independent, dotted, dotted_domains, side_by_side
@@ -22,6 +24,7 @@ from .layout import Layout, is_tied
 from .linear import has_linear
 from .model import EMPTY, Model, Slot, Values
 from .multivariate_normal import MultivariateNormal
+from .numerics import chosen, uniform_shares
 from .real import Normal
 from .rows import RowModel
 from .scalar import Scalar
@@ -286,17 +289,30 @@ class Mixture(RowModel, Univariate):
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         if not self._event_ndim and self._shape:
-            choices = rng.choice(len(self.components), self._draws(shape), p=self.weights)
+            choices = chosen(self.weights, self._draws(shape), rng)
             return np.take_along_axis(
                 np.stack([part._sample(self._draws(shape), rng) for part in self.components]),
                 np.asarray(choices)[None],
                 0,
             )[0]
+        if self._compiled_columns:
+            choices = chosen(self.weights, shape, rng)
+            own = [column[choices, ...] for column in self._compiled_columns]
+            first: Any = self.components[0]
+            return first._form.kernel.quantiles(False, [*own, uniform_shares(shape, rng)])
         counts = rng.multinomial(math.prod(shape), self.weights)
         draws = rng.permutation(
             np.concatenate([part._sample((int(count),), rng) for part, count in zip(self.components, counts)])
         )
         return draws.reshape(shape + draws.shape[1:])
+
+    @functools.cached_property
+    def _compiled_columns(self) -> list[Array]:
+        """Each parameter's values, if the components are of one family that has its quantiles in closed
+        form."""
+        parts = [part for part in self.components if isinstance(part, Family) and part._form.has_quantile]
+        is_alike = len(parts) == len(self.components) and all(part._form is parts[0]._form for part in parts)
+        return list(np.transpose([part._compiled_theta for part in parts])) if is_alike else []
 
     def _weighted(self, values: list[Any]) -> Any:
         return sum(weight * value for weight, value in zip(self.weights, values) if weight > 0)
@@ -372,6 +388,8 @@ class Mixture(RowModel, Univariate):
     def _log_probability(self, event: str, *x: Any) -> Array:
         if event == "equal":
             return np.asarray(self.logpdf(*x))
+        if self._compiled_blend:
+            return self._compiled_blend.kernel.log_probability(event, x)
         terms = (
             math.log(weight) + part._log_probability(event, *x)
             for weight, part in zip(self.weights, self._lines)
@@ -383,6 +401,18 @@ class Mixture(RowModel, Univariate):
                 np.logaddexp, (math.log(weight) for weight in self.weights if weight > 0)
             )
             return np.asarray(np.minimum(functools.reduce(np.logaddexp, terms) - total, 0.0))
+
+    @functools.cached_property
+    def _compiled_blend(self) -> Blend | None:
+        return Blend.of(self.weights, self._lines)
+
+    def _quantile(self, q: Array, upper: bool) -> Any:
+        if self._compiled_blend is None:
+            return super()._quantile(q, upper)
+        found, is_doubtful = self._compiled_blend.quantiles(q, upper)
+        if is_doubtful.any():
+            found[is_doubtful] = super()._quantile(np.asarray(q)[is_doubtful], upper)
+        return found
 
     def _ends(self) -> tuple[Any, Any]:
         lows, highs = zip(*(part._ends() for part, weight in zip(self._lines, self.weights) if weight > 0))

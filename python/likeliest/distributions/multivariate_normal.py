@@ -1,5 +1,6 @@
 """The multivariate normal, and the inverse Wishart prior on its covariance."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -9,10 +10,14 @@ from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs.arrays import Array, Floats, as_numbers, one_of, require
 from ..inputs.table import Keys, Observations, Table
+from .coefficients import affine
 from .leaf import Member, Pattern, Site
 from .model import EMPTY, Model, Slot, Values, frozen, is_free
 from .numerics import special
+from .real import Normal
 from .vector import Vector, length_of, vector_slot
+
+_STANDARD = Normal(0, 1)
 
 
 def check_covariance(matrices: Array, name: str) -> None:
@@ -125,7 +130,8 @@ class MultivariateNormal(Vector):
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, cov = self.params.values()
-        return mean + rng.standard_normal((*shape, len(mean))) @ np.linalg.cholesky(cov).T
+        draws = _STANDARD._sample((math.prod(shape), len(mean)), rng)
+        return affine(draws, np.linalg.cholesky(cov), mean).reshape(*shape, len(mean))
 
     def _imputed(self, x: Array) -> Array:
         mean, cov = self.params.values()

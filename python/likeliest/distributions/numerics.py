@@ -1,4 +1,4 @@
-"""Quantiles, expectations and modes for distributions that have no closed form for them."""
+"""Draws, quantiles, expectations and modes for distributions that have no closed form for them."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..inputs.arrays import Array
 
 _SIGN = np.int64(-(2**63))
@@ -16,6 +17,17 @@ def special() -> Any:
     import scipy.special
 
     return scipy.special
+
+
+def uniform_shares(shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
+    """Draws strictly between 0 and 1. The generator seeds the core's, which is several times faster."""
+    return core.shares((rng.random(), rng.random()), shape)
+
+
+def chosen(probs: Array, shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
+    """Positions that are drawn with these probabilities."""
+    totals = probs.cumsum()
+    return core.first_reaching(totals / totals[-1], uniform_shares(shape, rng)).astype(np.intp)
 
 
 def _rank(x: Array) -> Array:

@@ -1,19 +1,20 @@
 """Families of positive numbers."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..inputs.arrays import Array, Floats
 from .family import Family, choose
 from .model import EMPTY, Slot
-from .numerics import special
-from .real import Normal, stirling_gap
 from .univariate import formula
 
 
-def _gamma_entropy(shape: Any) -> Any:
-    return stirling_gap(shape) + special().psi(shape) + 0.5 * np.log(2 * np.pi * np.e / shape)
+def gamma_entropy(shape: Any, scale: Any = 1.0, digammas: float = 0.0) -> Array:
+    """A Gamma's entropy, less a multiple of ψ(shape)."""
+    return core.closed_form("gamma_entropy", shape, scale, digammas)
 
 
 class Gamma(Family):
@@ -62,8 +63,7 @@ class Gamma(Family):
 
     @formula
     def entropy(self) -> Floats:
-        shape, scale = self._shape_and_scale()
-        return _gamma_entropy(shape) + np.log(scale)
+        return gamma_entropy(*self._shape_and_scale())
 
 
 class Exponential(Gamma):
@@ -76,12 +76,16 @@ class Exponential(Gamma):
     _is_by_hazard = True
 
     def __init__(self, *, rate: Slot = EMPTY, scale: Slot = EMPTY) -> None:
-        name, slot = choose("Exponential", rate=rate, scale=scale)
+        name, slot = ("rate", rate) if scale is EMPTY else choose("Exponential", rate=rate, scale=scale)
         self.__dict__["_variant"] = name
         self._fill({name: slot})
 
     # Unlike the Gamma's, its quantiles have a closed form.
     _quantile, _sample = Family._quantile, Family._sample
+
+    @formula
+    def entropy(self) -> Floats:
+        return 1 + np.log(self._shape_and_scale()[1])
 
 
 class InverseGamma(Family):
@@ -121,7 +125,7 @@ class InverseGamma(Family):
     @formula
     def entropy(self) -> Floats:
         shape, scale = self._values
-        return _gamma_entropy(shape) - 2 * special().psi(shape) + np.log(scale)
+        return gamma_entropy(shape, scale, 2.0)
 
 
 class LogNormal(Family):
@@ -150,7 +154,8 @@ class LogNormal(Family):
 
     @formula
     def entropy(self) -> Floats:
-        return Normal()._with_unchecked(self.params).entropy() + self._values[0]
+        mu, sigma = self._values
+        return np.log(sigma * math.sqrt(math.tau * math.e)) + mu
 
 
 class Weibull(Family):
@@ -171,14 +176,13 @@ class Weibull(Family):
     @formula
     def mean(self) -> Floats:
         shape, scale = self._shape_and_scale()
-        return scale * special().gamma(1 + 1 / shape)
+        return core.closed_form("weibull_mean", shape, scale)
 
     @formula
     def var(self) -> Floats:
-        inverse = 1 / self._shape_and_scale()[0]
-        direct = special().gammaln(1 + 2 * inverse) - 2 * special().gammaln(1 + inverse)
-        series = sum(special().zeta(k) / k * (2**k - 2) * (-inverse) ** k for k in range(2, 10))
-        return self.mean() ** 2 * np.expm1(np.where(inverse < 0.005, series, direct))
+        # Mirrored, it is a GEV.
+        shape, scale = self._shape_and_scale()
+        return core.closed_form("gev_variance", scale / shape, -1 / shape)
 
     @formula
     def mode(self) -> Floats:
@@ -202,7 +206,19 @@ class Rayleigh(Weibull):
         self._fill({"scale": scale})
 
     def _shape_and_scale(self) -> list[Any]:
-        return [np.float64(2), np.sqrt(2) * self._values[0]]
+        return [np.float64(2), math.sqrt(2) * self._values[0]]
+
+    @formula
+    def mean(self) -> Floats:
+        return math.sqrt(math.pi / 2) * self._values[0]
+
+    @formula
+    def entropy(self) -> Floats:
+        return np.log(self._values[0]) + (1 + (np.euler_gamma - math.log(2)) / 2)
+
+    @formula
+    def var(self) -> Floats:
+        return (2 - math.pi / 2) * self._values[0] ** 2
 
 
 class GeneralizedPareto(Family):
@@ -301,13 +317,5 @@ class Beta(Family):
 
     @formula
     def entropy(self) -> Floats:
-        return dirichlet_entropy(np.stack(np.broadcast_arrays(*self._values), axis=-1))
-
-
-def dirichlet_entropy(alpha: Array) -> Any:
-    total = alpha.sum(axis=-1)
-    return (
-        _gamma_entropy(alpha).sum(axis=-1)
-        - _gamma_entropy(total)
-        - (alpha.shape[-1] - 1) * special().psi(total)
-    )
+        a, b = self._values
+        return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b, digammas=-1.0)

@@ -1,13 +1,13 @@
 """The distribution of each new row, under a model whose slots read columns."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _likeliest as core
 from ..errors import DataError
-from ..inputs.arrays import Array, show
+from ..inputs.arrays import Array, as_numbers, show
 from ..inputs.table import Observations, Table, unnamed_error
 from ..logspace import softmax
 from .categorical import Categorical
@@ -44,9 +44,46 @@ def array_keywords(model: Any) -> list[str]:
     return [keywords[name] for name in arrays_by_row(model)] + ["offset"] * has_offset
 
 
-def given(model: Any, data: Any, known: Mapping[str, Any]) -> Any:
-    """The distribution of each row of ``data``."""
-    names = {keyword: name for name, keyword in _keywords(model).items()}
+class Predictor(NamedTuple):
+    """A model's coefficients, for columns that lie as in one ``Design``."""
+
+    compiled: core.Regression
+    raw: Array
+    #: The model with its ``Linear`` slots empty, and their names.
+    blank: Any
+    names: tuple[str, ...]
+
+    def etas(self, arrays: list[Array], count: int) -> tuple[Array, bool]:
+        """Each row's linear predictors, and whether all are finite."""
+        eta = self.compiled.predict(arrays, count, self.raw) if self.names else np.empty((count, 0))
+        return eta, core.lies_within(eta, -np.inf, np.inf)
+
+    def distribution(self, eta: Array, is_finite: bool) -> Any:
+        if isinstance(self.blank, Categorical):
+            return CategoricalStack(self.blank, {"probs": softmax(eta, axis=1)}, (len(eta),))
+        domains = self.blank._form.domains
+        values = {name: linked_values(domains[name], eta[:, at]) for at, name in enumerate(self.names)}
+        return self.blank._with_unchecked(values) if is_finite else stacked(self.blank, values, (len(eta),))
+
+
+def of_plain_matrix(model: Any, data: Any) -> Any:
+    """``given`` for a clean matrix as wide as one that the model has read before; otherwise ``None``."""
+    is_plain = type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind == "f"
+    if not (predictor := is_plain and vars(model).get("_compiled_predictors", {}).get(data.shape[1])):
+        return None
+    eta, is_finite = predictor.etas([as_numbers(data, "data")], len(data))
+    return predictor.distribution(eta, True) if is_finite else None
+
+
+def given(model: Any, data: Any, known: Mapping[str, Any], is_own: bool = False) -> Any:
+    """The distribution of each row of ``data``. If ``is_own``, the model's arrays belong to those rows."""
+    if not known and (found := of_plain_matrix(model, data)) is not None:
+        return found
+    if not is_own and (missing := [name for name in array_keywords(model) if name not in known]):
+        raise DataError(
+            f"{missing[0]} holds the values of the fitted rows, so for new rows pass {missing[0]}="
+        )
+    original, names = model, {keyword: name for name, keyword in _keywords(model).items()}
     known = {names.get(keyword, keyword): value for keyword, value in known.items()}
     linears = {name: slot for name, slot in model._slots.items() if type(slot) is Linear}
     if "offset" in known:
@@ -69,22 +106,23 @@ def given(model: Any, data: Any, known: Mapping[str, Any]) -> Any:
     compiled = core.Regression(
         None, classes, [design.predictor(name, 0, has_values=False) for name in linears]
     )
-    eta = compiled.predict(design.arrays, design.count, np.concatenate(raw)) if raw else np.empty((0, 0))
-    if not np.isfinite(eta).all():
+    blank = (
+        Categorical(labels=model.labels)
+        if isinstance(model, Categorical)
+        else model._with(dict.fromkeys(linears, EMPTY))
+    )
+    predictor = Predictor(compiled, np.concatenate(raw) if raw else np.empty(0), blank, tuple(linears))
+    eta, is_finite = predictor.etas(design.arrays, design.count)
+    if not is_finite:
         design.check_cells(design.gaps() == 0)
-    if isinstance(model, Categorical):
-        return CategoricalStack(
-            Categorical(labels=model.labels), {"probs": softmax(eta, axis=1)}, (design.count,)
-        )
-    values = {name: linked_values(model._form.domains[name], own) for name, own in zip(linears, eta.T)}
-    return stacked(model._with(dict.fromkeys(linears, EMPTY)), values, (design.count,))
+    is_plain = (
+        type(data) is np.ndarray and len(design.arrays) == 1 and design.arrays[0] is data and data.ndim == 2
+    )
+    if is_plain and not (known or rows.named or array_keywords(model)):
+        vars(original).setdefault("_compiled_predictors", {})[len(table.keys)] = predictor
+    return predictor.distribution(eta, is_finite)
 
 
 def linked_values(domain: Any, eta: Array) -> Array:
-    with np.errstate(over="ignore"):
-        if np.isfinite(domain.high):
-            odds = np.asarray(-eta, float)
-            np.exp(odds, out=odds)
-            odds += 1
-            return np.asarray(np.reciprocal(odds, out=odds))
-        return np.exp(eta) if np.isfinite(domain.low) else eta
+    link = "logistic" if domain.high < np.inf else "exp" if domain.low > -np.inf else None
+    return core.closed_form(link, eta) if link else eta

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs.arrays import Array, Floats, require
 from .family import Family, choose
@@ -13,12 +14,6 @@ from .numerics import special
 from .univariate import formula
 
 _HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
-
-
-def stirling_gap(a: Any) -> Any:
-    """ln Γ(a) + a − a ψ(a) + ½ ln a − ½ ln 2π − ½, whose terms cancel for large a."""
-    direct = special().gammaln(a) + a - a * special().psi(a) + 0.5 * np.log(a) - _HALF_LOG_TAU - 0.5
-    return np.where(a < 200, direct, 1 / (6 * a) - 1 / (90 * a**3) + 1 / (210 * a**5))
 
 
 class Symmetric(Family):
@@ -170,11 +165,6 @@ class StudentT(Symmetric):
         return np.where(df < 1e4, gap, 0.5 + 0.75 / df + 0.25 / df**2) - self.logpdf(loc)
 
 
-def stretched(log: Any, xi: Any) -> Any:
-    """(exp(xi · log) − 1) / xi, which is ``log`` at xi = 0."""
-    return np.where(xi == 0, log, np.expm1(xi * log) / xi)
-
-
 class GEV(Family):
     """The generalised extreme-value distribution of maxima. ``xi > 0`` is heavy-tailed; SciPy's ``c`` is
     ``-xi``.
@@ -197,31 +187,17 @@ class GEV(Family):
     def _tail_orders(self) -> tuple[Any, Any]:
         return np.inf, 1 / np.maximum(self._triple()[2], 1e-300)
 
-    def _log_gamma(self, multiple: int) -> Any:
-        """ln Γ(1 − m xi) / xi − m γ, divided by xi; by its series near zero."""
-        xi = self._triple()[2]
-        series = sum(special().zeta(k) / k * multiple**k * xi ** (k - 2) for k in range(2, 14))
-        return np.where(
-            np.abs(xi) < 0.02,
-            series,
-            (special().gammaln(1 - multiple * xi) / xi - multiple * np.euler_gamma) / xi,
-        )
-
-    @formula
     def mean(self) -> Floats:
-        loc, scale, xi = self._triple()
-        return np.where(xi < 1, loc + scale * stretched(np.euler_gamma + xi * self._log_gamma(1), xi), np.inf)
+        return core.closed_form("gev_mean", *self._triple())[()]
 
     @formula
     def var(self) -> Floats:
-        _, scale, xi = self._triple()
-        spread = stretched(self._log_gamma(2) - 2 * self._log_gamma(1), xi**2)
-        return np.where(xi < 0.5, (scale * special().gamma(1 - xi)) ** 2 * spread, np.inf)
+        return core.closed_form("gev_variance", *self._triple()[1:])
 
     @formula
     def mode(self) -> Floats:
         loc, scale, xi = self._triple()
-        return loc + scale * stretched(-np.log1p(np.maximum(xi, -1)), xi)
+        return loc + scale * np.where(xi == 0, 0, np.expm1(-xi * np.log1p(np.maximum(xi, -1))) / xi)
 
     @formula
     def entropy(self) -> Floats:
@@ -239,6 +215,15 @@ class Gumbel(GEV):
     def __init__(self, loc: Slot = EMPTY, scale: Slot = EMPTY) -> None:
         self._fill({"loc": loc, "scale": scale})
 
+    @formula
+    def mean(self) -> Floats:
+        loc, scale = self._values
+        return loc + np.euler_gamma * scale
+
+    @formula
+    def var(self) -> Floats:
+        return np.pi**2 / 6 * self._values[1] ** 2
+
 
 class Uniform(Family):
     """Uniform between two ends. Their estimates are the smallest and largest values.
@@ -249,7 +234,8 @@ class Uniform(Family):
 
     def __init__(self, low: Slot = EMPTY, high: Slot = EMPTY) -> None:
         self._fill({"low": low, "high": high})
-        self._check_together()
+        if low is not EMPTY:
+            self._check_together()
 
     def _check_together(self) -> None:
         low, high = self._slots.values()
@@ -314,3 +300,7 @@ class VonMises(Family):
 
     def mode(self) -> Floats:
         return self.mean()
+
+    @formula
+    def entropy(self) -> Floats:
+        return core.closed_form("von_mises_entropy", self._values[1])

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..errors import DataError
-from ..inputs.arrays import Array, as_vector
+from ..inputs.arrays import Array, Floats, as_numbers, as_vector
 from ..inputs.table import FLATTENING, Keys, Observations, Table
 from .form import Domain, Form
 from .leaf import Leaf, Member, Pattern, Site
@@ -34,6 +34,9 @@ class Scalar(Leaf, Univariate):
     def _with_unchecked(self, values: Values) -> Any:
         """The model with arrays of estimates, in which NaN marks one that does not exist."""
         raise NotImplementedError
+
+    def pdf(self, x: Any) -> Floats:
+        return self._probability("equal", as_numbers(x, "x"))[()]
 
     def _check_censorable(self) -> None:
         """Refuse censoring and truncation if the tails cannot be had."""

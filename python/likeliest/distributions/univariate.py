@@ -13,7 +13,7 @@ from ..inputs.arrays import Array, Floats, as_numbers, one_of, require
 from ..inputs.censored import Censored
 from ..inputs.table import Observations
 from .model import Model
-from .numerics import first_true, highest, integrate
+from .numerics import first_true, highest, integrate, uniform_shares
 
 _MOST_TERMS = 10**7
 P = ParamSpec("P")
@@ -210,7 +210,7 @@ class Univariate(Model):
         level, (low, table) = -q if upper else q, self._compiled_levels[upper]
         while not core.lies_within(level, -1, math.nextafter(table[-1], 2)):
             length = max(4 * len(table), 64)
-            if abs(low) > 1e15 or length > min(most or 64 + 16 * q.size, 2**22) or np.isnan(table[-1]):
+            if abs(low) > 1e15 or length > min(most or 256 + 16 * q.size, 2**22) or np.isnan(table[-1]):
                 return None
             table = np.maximum.accumulate(self._level(low + np.arange(length), upper))
             self._compiled_levels[upper] = low, table
@@ -238,8 +238,7 @@ class Univariate(Model):
         return countable(draws, "a draw").astype(np.int64) if self._is_discrete else draws
 
     def _shares(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
-        """Uniform draws. The generator seeds the core's, which is several times faster."""
-        return core.shares((rng.random(), rng.random()), self._draws(shape))
+        return uniform_shares(self._draws(shape), rng)
 
     def _draws(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         try:
@@ -258,7 +257,7 @@ class Univariate(Model):
 
     def _lattice(self, low: Any, high: Any, ndim: int) -> Array:
         """The whole numbers from ``low`` to ``high`` along a new first axis."""
-        count = np.max(high - low) + 1
+        count = np.maximum.reduce(high - low, None) + 1
         if not count <= _MOST_TERMS:
             raise DataError(f"this needs a sum of {count:.3g} terms, but the limit is {_MOST_TERMS:.0e}")
         return np.asarray(low + np.arange(max(count, 1)).reshape(-1, *[1] * ndim))
@@ -297,9 +296,15 @@ class Univariate(Model):
                 self._integral(function, 0.0, 0.5, upper, corners or self._corners())
                 for upper in (False, True)
             )
-        points = self._lattice(self.ppf(1e-20), self.isf(1e-20), len(self._shape))
+        points = self._lattice(*self._span(1e-20), len(self._shape))
         mass = self.pdf(points)
-        return np.sum(np.where(mass > 0, mass * function(points), 0), axis=0)
+        return np.where(mass > 0, mass * function(points), 0).sum(axis=0)
+
+    def _span(self, share: float) -> tuple[Any, Any]:
+        """Counts beyond which each tail has at most this share."""
+        with np.errstate(all="ignore"):
+            low, high = (self._quantile(np.asarray(share), upper) for upper in (False, True))
+        return low, high
 
     @formula
     def mean(self) -> Floats:
@@ -328,7 +333,7 @@ class Univariate(Model):
             return np.reshape(modes, self._shape)
         if not self._is_discrete:
             return highest(self.logpdf, self._landmarks())
-        points = self._lattice(self.ppf(1e-9), self.isf(1e-9), 0)
+        points = self._lattice(*self._span(1e-9), 0)
         return points[np.argmax(self.logpdf(points))]
 
     def _landmarks(self) -> Array:
@@ -340,22 +345,27 @@ class Univariate(Model):
         """The expected shortfall: the mean of the lowest share ``q`` of outcomes, or the highest if
         ``side="upper"``."""
         upper = one_of(side, "side", ("lower", "upper")) == "upper"
-        shares = as_numbers(q, "q").astype(float)
-        require((shares > 0) & (shares <= 1), shares, "q", "a tail's share must be above 0 and at most 1")
-        inner = np.where(shares < 1, shares, 0.5)
+        inner = shares = as_numbers(q, "q").astype(float)
+        if not (is_inner := core.lies_within(shares, 0, 1)):
+            require((shares > 0) & (shares <= 1), shares, "q", "a tail's share must be above 0 and at most 1")
+            inner = np.where(shares < 1, shares, 0.5)
         # Rockafellar and Uryasev (2002): this form also holds where the quantile has mass of its own.
         edge = self._quantile(inner, upper)
         mean = edge + (1 if upper else -1) * self._overshoot(edge, upper) / inner
-        return mean if (shares < 1).all() else np.where(shares < 1, mean, self.mean())
+        return mean if is_inner else np.where(shares < 1, mean, self.mean())
 
     def _overshoot(self, edge: Any, upper: bool) -> Any:
         """E max(X − edge, 0) if ``upper``, and otherwise E max(edge − X, 0)."""
-        share, sign = (self.sf(edge), 1) if upper else (self.cdf(edge), -1)
+        sign = 1 if upper else -1
         if self._is_discrete:
-            far = self._quantile(np.maximum(1e-18 * share, 1e-305), upper)
-            ends = (np.floor(edge), far) if upper else (far, np.ceil(edge))
-            points = self._lattice(*ends, np.ndim(share))
-            return np.sum(self.pdf(points) * np.maximum(sign * (points - edge), 0), axis=0)
+            far: Any = None if upper or self._shape or np.ndim(edge) else float(self._ends()[0])
+            if far is None or not edge - far < 256:
+                share = self.sf(edge) if upper else self.cdf(edge)
+                far = self._quantile(np.maximum(1e-18 * share, 1e-305), upper)
+            low, high = (np.floor(edge), far) if upper else (far, np.ceil(edge))
+            points = self._lattice(low, high, np.ndim(far))
+            return (self.pdf(points) * np.maximum(sign * (points - edge), 0)).sum(axis=0)
+        share = self.sf(edge) if upper else self.cdf(edge)
 
         def excess(x: Array) -> Array:
             return np.asarray(sign * (x - edge))

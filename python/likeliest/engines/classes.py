@@ -51,7 +51,7 @@ def encoded(
         require((weights >= 0) & (weights < np.inf), weights, "weights", "it must be finite and not negative")
     labels = cells.seen(weights) if labels is None else labels
     codes = cells.codes(labels, np.nan)
-    if np.isnan(codes.sum()):
+    if codes.dtype.kind == "f" and np.isnan(codes.sum()):
         is_idle = rows.omit_missing or (False if weights is None else weights == 0)
         require(~np.isnan(codes) | is_idle, codes, "y", 'missing values need nan_policy="omit"')
         rows = rows.reweighted(np.where(np.isnan(codes), 0.0, 1.0 if weights is None else weights))
@@ -60,7 +60,7 @@ def encoded(
 
 def class_counts(rows: Observations, codes: Array, classes: int) -> Array:
     places = codes if rows.weights is None else np.nan_to_num(codes)
-    return np.bincount(places.astype(np.intp), rows.weights, classes).astype(float)
+    return np.bincount(places.astype(np.intp, copy=False), rows.weights, classes).astype(float)
 
 
 def class_probabilities(class_prior: Any, labels: Keys, counts: Array) -> Array:

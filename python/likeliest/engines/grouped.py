@@ -7,15 +7,17 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..distributions.compositions import Multinomial
+from ..distributions.custom import Callbacks
 from ..distributions.mixture import Mixture
 from ..distributions.model import EMPTY, Model, is_free
 from ..distributions.rows import RowModel
 from ..distributions.scalar import Scalar
 from ..distributions.truncated import Truncated
-from ..distributions.walk import at_rows, bounds_by_row, mapped, slots_by_row, with_named_knowns
+from ..distributions.walk import at_rows, bounds_by_row, families, mapped, slots_by_row, with_named_knowns
 from ..inputs.arrays import Array, as_vector
 from ..inputs.table import Observations, Table
 from ..results.bootstrap import resamples
+from ..results.fit import Fit
 from ..results.groups import FAILED, Records
 from .binding import Bound, bind, start_of
 from .options import Options
@@ -211,8 +213,12 @@ class Grouped:
         return records, _in_order(self.model, both) if isinstance(self.model, Mixture) else both
 
 
-def refits(model: Model, rows: Observations, options: Options, count: int, seed: int) -> dict[str, Array]:
-    """The estimates from ``count`` resamples of the rows."""
+def refits(fit: Fit, options: Options, count: int, seed: int) -> dict[str, Array]:
+    """The estimates from ``count`` resamples of a fit's rows."""
+    model, rows = fit.model, fit._rows
+    # A user's density may repeat, as an angle's does, so each refit climbs from the estimate.
+    if any(isinstance(getattr(part, "model", part), Callbacks) for part in families(model)):
+        options = options._replace(start=fit.dist)
     grouped = Grouped(model, rows, options.regularize)
     weights = np.ones(grouped.count) if rows.weights is None else rows.weights.astype(float)
     parts = [

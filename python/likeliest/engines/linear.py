@@ -1,6 +1,7 @@
 """Fits of models with ``Linear`` slots."""
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -201,9 +202,10 @@ class LinearFit(Fit):
                 getattr(bound.model, "labels", ())
             ] * (bound.classes > 1)
             ends = (-math.inf, math.inf) if part else bound.model._form.domains[name][:2]
-            for index, place in np.ndenumerate(own):
-                label = ", ".join(str(axis[at]) for axis, at in zip(axes, index))
-                elements[int(place)] = Element(f"{name}[{label}]" if index else name, ((name, index),), ends)
+            indices = itertools.product(*(range(len(axis)) for axis in axes))
+            for place, index, labels in zip(np.ravel(own).tolist(), indices, itertools.product(*axes)):
+                label = f"{name}[{', '.join(map(str, labels))}]" if index else name
+                elements[int(place)] = Element(label, ((name, index),), ends)
         return elements
 
     @property

@@ -16,7 +16,7 @@ from ..results.fit import Fit, Outcome
 from ..results.uncertainty import Element, Uncertainty
 from .binding import Bound
 from .grouped import refits
-from .options import Options
+from .options import Options, Progress
 
 
 class MixtureFit(Fit):
@@ -26,14 +26,16 @@ class MixtureFit(Fit):
         self._bound = bound = Bound.of(model, rows, options.regularize)
         self.model, self._rows, self._options = bound.model, rows, options
         start = None if options.start is None else bound.theta_of(options.start, "start", rows).tolist()
+        progress = Progress(options.progress)
         try:
-            with options.reporter() as report:
-                self._theta, self._trace, self._result = bound.compiled.fit(
-                    bound.data, start, options.settings(), report
-                )
+            self._theta, self._trace, self._result = bound.compiled.fit(
+                bound.data, start, options.settings(), progress
+            )
         except ConvergenceError as error:
             error.last = bound.layout.unpack(np.array(error.last))
             raise
+        finally:
+            progress.close()
 
     @property
     def _outcome(self) -> Outcome:
@@ -115,7 +117,7 @@ class MixtureFit(Fit):
         return self._bound.compiled.evaluate(self._bound.data, self._bound.layout.pack(values))
 
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
-        found = refits(self.model, self._rows, self._options, count, seed)
+        found = refits(self, self._options, count, seed)
         if found and isinstance(self.model, Mixture):
             self._match(self.model, found)
         return found

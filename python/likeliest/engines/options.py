@@ -1,9 +1,8 @@
 """The options of a fit that steer its solver."""
 
-import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,30 +54,29 @@ class Options(NamedTuple):
         """What the core's EM takes."""
         return self.max_iter, self.tol, self.n_starts, bool(self.accelerate), self.seed()
 
-    @contextlib.contextmanager
-    def reporter(self) -> Iterator[Callable[[float], None] | None]:
-        """A function that shows the objective on a progress bar, once a fit has lasted long enough to need
-        one."""
+
+class Progress:
+    """Shows the objective on a bar, once a fit has lasted long enough to need one."""
+
+    def __init__(self, is_wanted: bool | None) -> None:
+        self._is_wanted, self._start = is_wanted, time.monotonic()
+        self._bar: Any = None
+
+    def __call__(self, objective: float) -> None:
+        if self._bar is None and (self._is_wanted or (self._is_wanted is None and self._is_due())):
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc="fitting", bar_format="{desc}: {elapsed}{postfix}", leave=False)
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"log-posterior {objective:,.3f}")
+
+    def _is_due(self) -> bool:
         is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        if not (is_watched if self.progress is None else self.progress):
-            yield None
-            return
-        shown_from = time.monotonic() + (0 if self.progress else _QUIET_SECONDS)
-        bars: list[Any] = []
+        return is_watched and time.monotonic() >= self._start + _QUIET_SECONDS
 
-        def report(objective: float) -> None:
-            if not bars and time.monotonic() >= shown_from:
-                from tqdm import tqdm
-
-                bars.append(tqdm(desc="fitting", bar_format="{desc}: {elapsed}{postfix}", leave=False))
-            for bar in bars:
-                bar.set_postfix_str(f"log-posterior {objective:,.3f}")
-
-        try:
-            yield report
-        finally:
-            for bar in bars:
-                bar.close()
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 DEFAULTS = Options()

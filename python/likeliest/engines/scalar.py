@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _likeliest as core
-from ..distributions.model import Values, is_free
+from ..distributions.model import EMPTY, Values, is_free
 from ..distributions.scalar import Scalar
 from ..distributions.walk import with_named_knowns
 from ..errors import ConvergenceError
@@ -58,6 +58,14 @@ class ScalarFit(Fit):
         return self._named(self._estimate.theta)
 
     @property
+    def params(self) -> dict[str, Any]:
+        params = self.model._slots.copy()
+        for name, value in zip(self.model._form.domains, self._estimate.theta):
+            if (slot := params.get(name)) is EMPTY or is_free(slot):
+                params[name] = value
+        return params
+
+    @property
     def _freedom(self) -> int:
         return len(self._free_names())
 
@@ -91,4 +99,4 @@ class ScalarFit(Fit):
         return low, high
 
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
-        return refits(self.model, self._rows, self._options, count, seed)
+        return refits(self, self._options, count, seed)

@@ -75,6 +75,8 @@ def float_columns(value: Any) -> dict[Any, NDArray[Any]] | None:
     (count, width), found = value.shape, {}
     if count * width > 10**6:
         return None
+    if library == "pandas" and set(value.dtypes.tolist()) == {np.dtype(float)} and value.columns.is_unique:
+        return dict(zip(value.columns.tolist(), value.to_numpy().T))
     for name, column in value.items() if library == "pandas" else zip(value.columns, value.get_columns()):
         if name in found or (own := _own_array(column)) is None or own.dtype.kind != "f":
             return None

@@ -28,13 +28,10 @@ class Labelled(NamedTuple):
         ):
             return cls._of_objects(cells, (len(cells),), name)
         array = unwrap(cells, name)
-        if (
-            array.dtype.kind in "iu"
-            and array.size
-            and int(array.max()) - int(array.min()) < min(array.size, 127)
-        ):
-            first = array.min()
-            return cls(list(range(int(first), int(array.max()) + 1)), array - first if first else array)
+        if array.dtype.kind in "iu" and array.size:
+            first, last = array.min(), int(array.max())
+            if last - int(first) < min(array.size, 127):
+                return cls(list(range(int(first), last + 1)), array - first if first else array)
         if array.dtype.kind in "biuf":
             values = np.unique(array)
             return cls(values.tolist(), np.searchsorted(values, array))
@@ -54,7 +51,11 @@ class Labelled(NamedTuple):
     def seen(self, weights: Array | None) -> tuple[Hashable, ...]:
         """The labels that occur in a row with weight, sorted."""
         indices = self.indices.ravel() if weights is None else self.indices.ravel()[weights > 0]
-        counts = np.bincount(indices.astype(np.intp, copy=False), minlength=len(self.values))
+        # The first rows usually hold them all.
+        for part in (indices[:4096], indices):
+            counts = np.bincount(part.astype(np.intp, copy=False), minlength=len(self.values))
+            if len(part) == len(indices) or counts.all():
+                break
         return ordered(value for value, count in zip(self.values, counts) if count and not is_missing(value))
 
     def codes(self, labels: tuple[Hashable, ...], unknown: float = -1.0) -> Array:

@@ -1,127 +1,76 @@
-"""Kullback-Leibler divergences between two members of one family.
-
-Most are written in terms that each vanish as q approaches p, so that large parameters keep their digits.
-"""
+"""Kullback-Leibler divergences between two members of one family. The core holds the scalar formulas."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..distributions.numerics import special
-from ..distributions.positive import Gamma
 from ..errors import DataError
 
-
-def _excess(log: Any) -> Any:
-    """r − 1 − ln r, given ln r."""
-    series = log**2 / 2 * (1 + log / 3 * (1 + log / 4 * (1 + log / 5)))
-    return np.where(np.abs(log) < 1e-3, series, np.where(log == np.inf, np.inf, np.expm1(log) - log))
+Formula = Callable[[Any, Any], Any]
 
 
-def _counts(a: Any, b: Any) -> Any:
-    """a ln(a / b) − a + b: the divergence of Poisson(a) from Poisson(b)."""
-    return np.where(a == 0, b, a * _excess(np.log(b / a)))
+def _of_core(name: str, operands: Callable[[Any], Any] = lambda dist: dist._compiled_theta) -> Formula:
+    return lambda p, q: core.closed_form(name, *operands(p), *operands(q))
 
 
-def _normals(mu: Any, sigma: Any, other_mu: Any, other_sigma: Any) -> Any:
-    spread = (_excess(2 * np.log(sigma / other_sigma)) + ((mu - other_mu) / other_sigma) ** 2) / 2
-    is_same = (mu == other_mu) & (sigma == other_sigma)
-    return np.where(is_same, 0, np.where((sigma == 0) | (other_sigma == 0), np.inf, spread))
+def _quietly(formula: Formula) -> Formula:
+    def quiet(p: Any, q: Any) -> Any:
+        with np.errstate(all="ignore"):
+            found = formula(p, q)
+        return None if found is None else np.maximum(found, 0.0)
+
+    return quiet
 
 
-def _gammas(a: Any, mean: Any, b: Any, other_mean: Any) -> Any:
-    """By shapes and means."""
-
-    def log_peak(shape: Any) -> Any:
-        """shape ln shape − shape − ln Γ(shape)."""
-        return Gamma(mean=1)._with_unchecked({"shape": np.asarray(shape, float)}).logpdf(1.0)
-
-    gap = np.where(a < 1e3, special().psi(a) - np.log(a), -(1 + (1 - 0.1 / a**2) / (6 * a)) / (2 * a))
-    return b * _excess(np.log(mean / other_mean)) + (a - b) * gap + (log_peak(a) - log_peak(b))
+def _shape_and_scale(dist: Any) -> Any:
+    with np.errstate(over="ignore"):
+        return dist._shape_and_scale()
 
 
-def _dirichlets(a: Any, b: Any) -> Any:
-    """Independent gammas are a Dirichlet times their independent sum, and divergences add."""
-    total, other = a.sum(axis=-1), b.sum(axis=-1)
-    return _gammas(a, a / total[..., None], b, b / other[..., None]).sum(axis=-1) - _gammas(
-        total, 1, other, 1
-    )
-
-
-def _gamma(p: Any, q: Any) -> Any:
-    return _gammas(p._shape_and_scale()[0], p.mean(), q._shape_and_scale()[0], q.mean())
+def _exponential(p: Any, q: Any) -> Any:
+    (own,), (other,) = p._compiled_theta, q._compiled_theta
+    if p._variant != q._variant:
+        return core.closed_form("exponentials", p.mean(), q.mean())
+    return core.closed_form("exponentials", *((other, own) if p._variant == "rate" else (own, other)))
 
 
 def _inverse_gamma(p: Any, q: Any) -> Any:
-    (a, scale), (b, other) = p._values, q._values
-    return _gammas(a, a / scale, b, b / other)
+    """Only the ratio of the gammas' scales matters, so they can swap in place of being inverted."""
+    (a, scale), (b, other) = p._compiled_theta, q._compiled_theta
+    return core.closed_form("gammas", a, other, b, scale)
 
 
-def _beta(p: Any, q: Any) -> Any:
-    return _dirichlets(*(np.stack(np.broadcast_arrays(*each._values), axis=-1) for each in (p, q)))
-
-
-def _laplace(p: Any, q: Any) -> Any:
-    (loc, scale), (other_loc, other) = p._values, q._values
-    return _excess(np.log(scale / other)) + scale / other * _excess(-np.abs(loc - other_loc) / scale)
-
-
-def _cauchy(p: Any, q: Any) -> Any:
-    (loc, scale), (other_loc, other) = p._values, q._values
-    gap = np.hypot(scale - other, loc - other_loc)
-    return np.log1p(gap / scale * (gap / other) / 4)
-
-
-def _extremes(ratio: Any, shift: Any) -> Any:
-    """For Gumbels with the ratio of scales p / q, whose locations differ by ``shift`` of q's scales."""
-    return (
-        np.expm1(special().gammaln(1 + ratio) - shift) + shift - np.log(ratio) + np.euler_gamma * (ratio - 1)
-    )
-
-
-def _gumbel(p: Any, q: Any) -> Any:
-    (loc, scale), (other_loc, other) = p._values, q._values
-    return _extremes(scale / other, (loc - other_loc) / other)
-
-
-def _weibull(p: Any, q: Any) -> Any:
-    """−ln X is a Gumbel."""
-    (shape, scale), (other_shape, other) = p._shape_and_scale(), q._shape_and_scale()
-    return _extremes(other_shape / shape, other_shape * np.log(other / scale))
-
-
-def _uniform(p: Any, q: Any) -> Any:
-    (low, high), (first, last) = p._values, q._values
-    within = np.where(last - first == high - low, 0, np.log((last - first) / (high - low)))
-    return np.where((low < first) | (high > last), np.inf, within)
-
-
-def _pareto(p: Any, q: Any) -> Any:
-    (shape, scale), (other_shape, other) = p._values, q._values
-    return np.where(
-        scale < other, np.inf, other_shape * np.log(scale / other) + _excess(np.log(other_shape / shape))
-    )
-
-
-def _von_mises(p: Any, q: Any) -> Any:
-    (mu, kappa), (other_mu, other), scaled = p._values, q._values, special().i0e
-    length, turn = special().i1e(kappa) / scaled(kappa), 2 * np.sin((mu - other_mu) / 2) ** 2
-    return np.log(scaled(other) / scaled(kappa)) + (1 - length) * (other - kappa) + length * other * turn
-
-
-def _trials(a: Any, b: Any) -> Any:
-    return _counts(a, b) + _counts(1 - a, 1 - b)
+def _poisson(p: Any, q: Any) -> Any:
+    means = (each.mean() if "exposure" in each._slots else each._slots["rate"] for each in (p, q))
+    return core.closed_form("poissons", *means)
 
 
 def _binomial(p: Any, q: Any) -> Any:
-    (n, a), (m, b) = p._trials(), q._trials()
-    return np.where(n + m == 0, 0, n * _trials(a, b)) if np.all(n == m) else None
+    n, m = p._slots.get("n", 1.0), q._slots.get("n", 1.0)
+    if (is_same := n == m) is not True and not np.all(is_same):
+        return None
+    return core.closed_form(
+        "binomials", p._slots["p"], q._slots["p"], n if is_same is True else np.maximum(n, m)
+    )
+
+
+def _dirichlet(p: Any, q: Any) -> Any:
+    """Independent gammas are a Dirichlet times their independent sum, and divergences add."""
+    a, b = p.params["alpha"], q.params["alpha"]
+    total, other = a.sum(axis=-1, keepdims=True), b.sum(axis=-1, keepdims=True)
+    parts, whole = (
+        core.closed_form("gammas", first, 1 / total, second, 1 / other)
+        for first, second in ((a, b), (total, other))
+    )
+    return parts.sum(axis=-1) - whole[..., 0]
 
 
 def _multinomial(p: Any, q: Any) -> Any:
     (n, a), (m, b) = p.params.values(), q.params.values()
-    return np.where(n == m, np.where(n == 0, 0, n * _counts(a, b).sum()), np.inf)
+    return np.where(n == m, np.where(n == 0, 0, n * core.closed_form("poissons", a, b).sum()), np.inf)
 
 
 def _multivariate_normal(p: Any, q: Any) -> Any:
@@ -135,7 +84,10 @@ def _multivariate_normal(p: Any, q: Any) -> Any:
         for cov in (p.params["cov"], q.params["cov"][np.ix_(order, order)])
     )
     ratio, shift = np.linalg.solve(other, root), np.linalg.solve(other, (p.mean() - q.mean()[order]) / spread)
-    return (_excess(2 * np.log(np.diag(ratio))).sum() + np.sum(np.tril(ratio, -1) ** 2) + shift @ shift) / 2
+    return (
+        core.closed_form("normals", shift, np.diag(ratio), 0.0, 1.0).sum()
+        + np.sum(np.tril(ratio, -1) ** 2) / 2
+    )
 
 
 def _inverse_wishart(p: Any, q: Any) -> Any:
@@ -147,26 +99,27 @@ def _inverse_wishart(p: Any, q: Any) -> Any:
 
 
 #: By family. A formula returns ``None`` for a pair that it does not cover.
-_FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
-    "Normal": lambda p, q: _normals(*p._placement(), *q._placement()),
-    "LogNormal": lambda p, q: _normals(*p._values, *q._values),
-    "Laplace": _laplace,
-    "Cauchy": _cauchy,
-    "Gumbel": _gumbel,
-    "Uniform": _uniform,
-    "VonMises": _von_mises,
-    "Gamma": _gamma,
+_FORMULAS: dict[str, Formula] = {
+    "Normal": _of_core("normals", lambda dist: dist._placement() if dist._variant else dist._compiled_theta),
+    "LogNormal": _of_core("normals"),
+    "Laplace": _of_core("laplaces"),
+    "Cauchy": _of_core("cauchys"),
+    "Gumbel": _of_core("gumbels"),
+    "Uniform": _of_core("uniforms"),
+    "VonMises": _of_core("von_mises"),
+    "Exponential": _exponential,
+    "Gamma": _of_core("gammas", _shape_and_scale),
     "InverseGamma": _inverse_gamma,
-    "Weibull": _weibull,
-    "Pareto": _pareto,
-    "Beta": _beta,
+    "Weibull": _of_core("weibulls", _shape_and_scale),
+    "Pareto": _of_core("paretos"),
+    "Beta": _of_core("betas"),
     "Binomial": _binomial,
-    "Poisson": lambda p, q: _counts(p.mean(), q.mean()),
-    "Geometric": lambda p, q: _trials(*p._values, *q._values) * p.mean(),
-    "Dirichlet": lambda p, q: _dirichlets(p.params["alpha"], q.params["alpha"]),
-    "Multinomial": _multinomial,
-    "MultivariateNormal": _multivariate_normal,
-    "InverseWishart": _inverse_wishart,
+    "Poisson": _poisson,
+    "Geometric": _of_core("geometrics"),
+    "Dirichlet": _quietly(_dirichlet),
+    "Multinomial": _quietly(_multinomial),
+    "MultivariateNormal": _quietly(_multivariate_normal),
+    "InverseWishart": _quietly(_inverse_wishart),
 }
 _PARENTS = {
     "Exponential": "Gamma",
@@ -178,5 +131,7 @@ _PARENTS = {
 
 def closed_form(p: Any, q: Any) -> Any:
     """``None`` if there is none."""
-    family, other = (_PARENTS.get(name, name) for name in (type(p).__name__, type(q).__name__))
+    family, other = type(p).__name__, type(q).__name__
+    if family != other or family not in _FORMULAS:
+        family, other = _PARENTS.get(family, family), _PARENTS.get(other, other)
     return _FORMULAS[family](p, q) if family == other and family in _FORMULAS else None

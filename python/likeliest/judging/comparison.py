@@ -20,9 +20,9 @@ from ..inputs.table import Observations
 from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
 from .candidates import candidates
-from .folds import held_out_loglik, row_weights
+from .folds import Fold, held_out, row_weights
 from .measures import likelihood_measures, mismatch
-from .sample import masses_of
+from .sample import inputs_of, masses_of
 
 
 class Entry(NamedTuple):
@@ -161,21 +161,40 @@ def _check_comparable(fits: dict[str, Fit], rows: Observations) -> None:
             )
 
 
-def _scored(entry: Entry, criterion: str, folds: int, seed: int) -> Entry:
-    if entry.fit is None or entry.error:
-        return entry
-    if criterion != "cv":
-        return entry._replace(score=getattr(entry.fit, criterion))
-    weights = row_weights(entry.fit, folds)
-    try:
-        loglik = held_out_loglik(entry.fit, weights, folds, seed)
-    except Error as error:
-        return entry._replace(error=NoEstimateError(f"with a fold left out, {error}"))
-    if not math.isfinite(loglik):
-        return entry._replace(
-            error=NoEstimateError("a held-out row is impossible under the fit to the others")
-        )
-    return entry._replace(score=-2 * loglik)
+def _cross_validated(entries: list[Entry], folds: int, seed: int) -> list[Entry]:
+    """All fits count the same rows, and so share their folds."""
+    fits = {at: entry.fit for at, entry in enumerate(entries) if entry.fit and not entry.error}
+    if not fits:
+        return entries
+    weights, inputs = (
+        row_weights(next(iter(fits.values())), folds),
+        {at: inputs_of(fit) for at, fit in fits.items()},
+    )
+    totals = dict.fromkeys(fits, 0.0)
+    reasons: dict[int, str] = {}
+    for held in held_out(weights, folds, seed):
+        fold = Fold(weights, held)
+        for at in fits.keys() - reasons.keys():
+            try:
+                totals[at] += fold.loglik(fits[at].model, *inputs[at])
+            except Error as error:
+                reasons[at] = f"with a fold left out, {error}"
+
+    def scored(at: int, entry: Entry) -> Entry:
+        if at not in reasons and math.isfinite(totals[at]):
+            return entry._replace(score=-2 * totals[at])
+        reason = reasons.get(at, "a held-out row is impossible under the fit to the others")
+        return entry._replace(error=NoEstimateError(reason))
+
+    return [scored(at, entry) if at in fits else entry for at, entry in enumerate(entries)]
+
+
+def _scored(entries: list[Entry], criterion: str, folds: int, seed: int) -> list[Entry]:
+    if criterion == "cv":
+        return _cross_validated(entries, folds, seed)
+    return [
+        entry if entry.error else entry._replace(score=getattr(entry.fit, criterion)) for entry in entries
+    ]
 
 
 def compare(
@@ -229,9 +248,7 @@ def compare(
     if not valid:
         raise entries[0].error or AssertionError
     _check_comparable({entry.name: entry.fit for entry in entries if entry.fit}, rows)
-    entries = [
-        _scored(entry, criterion, folds, options.rng) for entry in (valid if is_automatic else entries)
-    ]
+    entries = _scored(valid if is_automatic else entries, criterion, folds, options.rng)
     if all(entry.error for entry in entries):
         reasons = "; ".join(f"for {entry.name}, {entry.error}" for entry in entries[:3])
         raise NoEstimateError(f"no model can be ranked: {reasons}")

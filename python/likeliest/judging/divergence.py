@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..distributions.categorical import Categorical
+from ..distributions.family import Family
 from ..distributions.independent import Independent
 from ..distributions.model import Model
 from ..distributions.stack import Stack
@@ -117,6 +118,11 @@ def kl_divergence(p: Model, q: Model, *, n_samples: int = 2**18, rng: Any = 0) -
     >>> lk.kl_divergence(lk.StudentT([2, 5], 0, 1), lk.Normal(0, 1)).round(4)
     array([   inf, 0.1248])
     """
+    is_default = type(n_samples) is type(rng) is int and 0 < n_samples <= 2**62 and 0 <= rng < 2**64
+    # The checks below cost several times as much as a family's closed form.
+    is_alike = isinstance(p, Family) and isinstance(q, Family) and p._shape == q._shape
+    if is_default and is_alike and (found := closed_form(p, q)) is not None:
+        return found[()]
     for name, dist in (("p", p), ("q", q)):
         if not isinstance(dist, Model):
             raise DataError(f"{name} is {show(dist)}, but it must be a distribution, such as a fit's .dist")

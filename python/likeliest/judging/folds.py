@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..distributions.categorical import Categorical
+from ..distributions.model import Model
 from ..distributions.scalar import Scalar
 from ..distributions.stack import CategoricalStack
 from ..engines.binding import table_of
+from ..engines.options import Options
 from ..errors import DataError
 from ..fitting import fit_rows
 from ..inputs.arrays import Array
@@ -17,15 +20,19 @@ from ..inputs.grouping import objects
 from ..inputs.table import Observations
 from ..results.fit import Fit
 from .regression import row_dist
-from .sample import components, inputs_of, masses_of
+from .sample import components, masses_of
 
 #: NumPy's limit for drawing without replacement. Above it, each row picks a fold on its own.
 _MOST_DEALT = 10**9
 
 
-def _held_out(weights: Array, folds: int, seed: int) -> Iterator[Array]:
+def _are_whole(weights: Array) -> bool:
+    return core.lies_within(weights, -1, np.inf, True)
+
+
+def held_out(weights: Array, folds: int, seed: int) -> Iterator[Array]:
     """Each fold's weight on each row. A whole-number weight is dealt out as that many rows would be."""
-    rng, is_repeated = np.random.default_rng(seed), np.all(weights % 1 == 0) and weights.max() > 1
+    rng, is_repeated = np.random.default_rng(seed), _are_whole(weights) and weights.max() > 1
     if is_repeated and weights.sum() < _MOST_DEALT:
         left = weights.astype(np.int64)
         for remaining in range(folds, 0, -1):
@@ -43,7 +50,7 @@ def _held_out(weights: Array, folds: int, seed: int) -> Iterator[Array]:
 def row_weights(fit: Fit, folds: int) -> Array:
     """The weights to deal out: zero for a row that does not count."""
     weights = masses_of(fit)
-    count = weights.sum() if np.all(weights % 1 == 0) else np.count_nonzero(weights)
+    count = weights.sum() if _are_whole(weights) else np.count_nonzero(weights)
     if count < folds:
         raise DataError(f"folds is {folds}, but it must not be above the {count:g} rows")
     return weights
@@ -64,12 +71,16 @@ def _row_logliks(dist: Any, rows: Observations) -> Array:
     return np.asarray(dist.logpdf(Censored(*bounds) if len(bounds) > 1 else bounds[0]))
 
 
-def held_out_loglik(fit: Fit, weights: Array, folds: int, seed: int) -> float:
+class Fold:
     """Folds differ only in their weights, so censoring and values by row need no care of their own."""
-    (rows, options), total = inputs_of(fit), 0.0
-    for held in _held_out(weights, folds, seed):
+
+    def __init__(self, weights: Array, held: Array) -> None:
+        self._left, self._positions = weights - held, np.flatnonzero(held)
+        self._held = held[self._positions]
+
+    def loglik(self, model: Model, rows: Observations, options: Options) -> float:
+        """That of the held-out rows, under the fit to the others."""
         others = rows.part(rows.x, rows.name)
-        others.weights = weights - held
-        logliks = _row_logliks(row_dist(fit_rows(fit.model, others, options)), rows)
-        total += float(held[held > 0] @ logliks[held > 0])
-    return total
+        others.weights = self._left
+        logliks = _row_logliks(row_dist(fit_rows(model, others, options)), rows)
+        return float((self._held * logliks[self._positions]).sum())

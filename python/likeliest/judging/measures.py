@@ -36,10 +36,10 @@ def _measure(users: list[Any], key: Hashable, table: Table | None) -> str:
     if any(isinstance(leaf, Dirichlet) for leaf in users):
         return "densities on a simplex"
     atoms = sorted({float(leaf.mean()) for leaf in users if isinstance(leaf, Constant)})
-    if table is not None:
+    if table is not None and (atoms or len(table.numbers(key)) > 1):
         # A censored row has a probability under any family, and an atom matters only where a row lies on it.
         bounds = table.numbers(key)
-        exact = bounds[0][bounds[0] == bounds[-1]] if atoms or len(bounds) > 1 else bounds[0]
+        exact = bounds[0][bounds[0] == bounds[-1]]
         if np.isin(exact, atoms).all():
             return _MASS
         atoms = [atom for atom in atoms if atom in exact]

@@ -43,7 +43,7 @@ def _log_ratio(own: list[tuple[float, Any]], other: list[tuple[float, Any]], x: 
 def _of_masses(part: Any, log_ratio: Function) -> Any:
     if isinstance(part, Constant):
         return log_ratio(np.asarray(part.mean()))
-    points = part._lattice(part.ppf(1e-30), part.isf(1e-30), len(part._shape))
+    points = part._lattice(*part._span(1e-30), len(part._shape))
     masses = part.pdf(points)
     return np.sum(np.where(masses > 0, masses * log_ratio(points), 0), axis=0)
 

@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
+from ..distributions.model import Model
 from ..distributions.numerics import special
 from ..engines.binding import table_of
 from ..errors import DataError
@@ -15,9 +17,10 @@ from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
 from .measures import likelihood_measures, mismatch
 from .nesting import Nesting, nesting_of_fits, nesting_of_models
-from .sample import inputs_of, masses_of, own_keys
+from .sample import inputs_of, masses_of, options_of, own_keys
 from .simulation import (
     Simulation,
+    checked_seed,
     generator,
     has_broken,
     has_estimate,
@@ -76,6 +79,9 @@ def _check_same_data(null_fit: Fit, fit: Fit) -> None:
         pairs = [(key, key) for key in kinds[0]]
     if reason := mismatch(("null_fit", "fit"), *kinds):
         raise DataError(reason)
+    first, second = ((own.x, own.weights, own.omit_missing) for own in rows)
+    if len(pairs) == 1 and type(first[0]) is np.ndarray and all(map(operator.is_, first, second)):
+        return
     is_same = np.array_equal(masses_of(null_fit), masses_of(fit)) and all(
         np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f")
         for key, other in pairs
@@ -120,7 +126,6 @@ def _check_fit(fit: Any, name: str) -> None:
 
 def _why_not_chi2(null_fit: Fit, fit: Fit, found: Nesting, assume_nested: bool) -> str | None:
     """Why the chi-squared rule does not hold, if it does not. Models that are not nested are refused."""
-    names = shortened(null_fit.model, 80), shortened(fit.model, 80)
     if fit._freedom <= null_fit._freedom:
         raise DataError(
             f"null_fit estimates {null_fit._freedom} parameters and fit estimates {fit._freedom}, "
@@ -128,8 +133,8 @@ def _why_not_chi2(null_fit: Fit, fit: Fit, found: Nesting, assume_nested: bool) 
         )
     if found == Nesting.NOT and not assume_nested:
         raise DataError(
-            f"null_fit is of {names[0]}, but it must be a special case of {names[1]}; use lk.compare, "
-            "or pass assume_nested=True if it is one"
+            f"null_fit is of {shortened(null_fit.model, 80)}, but it must be a special case of "
+            f"{shortened(fit.model, 80)}; use lk.compare, or pass assume_nested=True if it is one"
         )
     if _has_prior(null_fit) or _has_prior(fit):
         return "a prior keeps an estimate from the maximum of the likelihood"
@@ -142,8 +147,8 @@ def _why_not_chi2(null_fit: Fit, fit: Fit, found: Nesting, assume_nested: bool) 
 
 def _has_prior(fit: Fit) -> bool:
     # Weak priors are not in the model, and a saved fit shows them only in its objective.
-    is_weak = fit._outcome.logprior != 0 or (fit._has_rows() and inputs_of(fit)[1].regularize)
-    return is_weak or fit.model != fit.model.without_priors()
+    is_weak = fit._outcome.logprior != 0 or (fit._has_rows() and options_of(fit).regularize)
+    return is_weak or any(isinstance(slot, Model) for slot in fit.model._flat_slots().values())
 
 
 def _simulated(null_fit: Fit, fit: Fit, count: int, rng: "np.random.Generator") -> tuple[Array, int]:
@@ -183,7 +188,7 @@ def likelihood_ratio_test(
     ('bootstrap', 0.001)
     """
     one_of(method, "method", ("auto", "chi2", "bootstrap"))
-    count, random = resample_count(n_resamples), generator(rng)
+    count, seed = resample_count(n_resamples), checked_seed(rng)
     _check_fit(null_fit, "null_fit")
     _check_fit(fit, "fit")
     if has_rows := null_fit._has_rows() and fit._has_rows():
@@ -213,7 +218,7 @@ def likelihood_ratio_test(
             + "a bootstrap needs the data, which a saved fit or one of chunks or of a Summary does not "
             "hold; fit both models in memory, or pass method='chi2'"
         )
-    simulated, broken = _simulated(null_fit, fit, count, random)
+    simulated, broken = _simulated(null_fit, fit, count, generator(seed))
     notes = [f"p-value {resampling_note(len(simulated), count)}"]
     notes += [f"the chi-squared rule does not hold: {flaw}"] if flaw else []
     share = pvalue(statistic, simulated, count, broken)

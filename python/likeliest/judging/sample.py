@@ -26,7 +26,12 @@ def inputs_of(fit: Fit) -> tuple[Observations, Options]:
     if hasattr(fit, "_rows"):
         fit._rows.check_in_memory("a test or a plot")
     fit._check_unchanged()
-    return counted_rows(fit), cast("Any", fit)._options
+    return counted_rows(fit), options_of(fit)
+
+
+def options_of(fit: Fit) -> Options:
+    options: Options = cast("Any", fit)._options
+    return options
 
 
 def counted_rows(fit: Fit) -> Observations:
@@ -63,9 +68,8 @@ def masses_of(fit: Fit) -> Array:
     rows = counted_rows(fit)
     table = table_of(fit.model, rows)
     keys = own_keys(fit.model) or table.keys
-    kept, weights = counted(table, keys, rows), np.zeros(table.count(keys))
-    weights[kept] = 1 if rows.weights is None else rows.weights[kept]
-    return weights
+    counts = rows.counts(table, keys)
+    return counts.astype(float) if rows.weights is None else np.multiply(counts, rows.weights, dtype=float)
 
 
 class Sample(NamedTuple):

@@ -26,8 +26,12 @@ _BATCH = 2**18
 _MOST_ROWS = 10**7
 
 
+def checked_seed(rng: Any) -> Any:
+    return rng if type(rng) is int and 0 <= rng < 2**64 else Options(rng=rng).checked().rng
+
+
 def generator(rng: Any) -> "np.random.Generator":
-    return np.random.default_rng(Options(rng=rng).checked().rng)
+    return np.random.default_rng(checked_seed(rng))
 
 
 def resample_count(n_resamples: Any) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..distributions.linear import has_linear
 from ..distributions.model import Model, Values, is_free
-from ..distributions.prediction import array_keywords
+from ..distributions.prediction import array_keywords, given, of_plain_matrix
 from ..distributions.scalar import Scalar
 from ..distributions.walk import slots_by_row
 from ..errors import DataError, Error
@@ -183,20 +183,19 @@ class Fit(Saveable, Intervals):
         array([22.7])
         """
         dist = self._for_new_rows()
+        if not known and (found := of_plain_matrix(dist, data)) is not None:
+            return found
         by_row = slots_by_row(dist).values() if isinstance(dist, Scalar) else ()
         if not (has_linear(dist) or any(isinstance(slot, str | np.ndarray) for slot in by_row)):
             raise DataError(
                 f"{self.model!r} has no Linear slot and is not a one-dimensional family with values by row, "
                 "so use fit.dist, whose predict method gives a mixture's components"
             )
-        if missing := [name for name in array_keywords(dist) if name not in known]:
-            table = self._rows.table if self._has_rows() else None
-            if table is None or not table.is_of(data):
-                raise DataError(
-                    f"{missing[0]} holds the values of the fitted rows, so for new rows pass {missing[0]}="
-                )
+        table = self._rows.table if self._has_rows() else None
+        is_own = table is not None and table.is_of(data)
+        if is_own and not known.keys() >= set(array_keywords(dist)):
             self._check_unchanged()
-        return dist.given(data, **known)
+        return given(dist, data, known, is_own)
 
     def _for_new_rows(self) -> Any:
         """The fitted distribution, with the names of the columns that its slots read."""

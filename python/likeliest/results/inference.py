@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..distributions.model import Model, Values
+from ..distributions.real import Normal
 from ..distributions.walk import angles
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, one_of, require, show, whole_number
@@ -19,6 +20,7 @@ from .uncertainty import Uncertainty
 
 #: A fall over which a target is close to linear in an end of the support.
 _SHORT_DROP = 0.1
+_STANDARD = Normal(0, 1)
 
 
 def check_level(level: Any) -> float:
@@ -29,9 +31,7 @@ def check_level(level: Any) -> float:
 
 def wald_multiple(level: Any) -> float:
     """The standard errors that a Wald interval reaches."""
-    from statistics import NormalDist
-
-    return -NormalDist().inv_cdf((1 - check_level(level)) / 2)
+    return float(_STANDARD._quantile(np.asarray((1 - check_level(level)) / 2), upper=True))
 
 
 class Intervals:
@@ -144,8 +144,12 @@ class Intervals:
             find = self._wald_of if is_wald else self._profile_of
             ends = [find(function_of(index), level) for index in np.ndindex(at_best.shape)]
             return _paired(ends, at_best.shape)
-        if target in self.names:
+        if target not in self._estimates or (not np.ndim(self._estimates[target]) and target in self.names):
             return self._interval_at(self.names.index(target), level, is_wald)
+        if is_wald and not self._support_ends():
+            uncertainty, value = self._uncertainty, self._estimates[target]
+            reach = wald_multiple(level) * uncertainty.spread(uncertainty.stderr, self._estimates)[target]
+            return value - reach, value + reach
         places = {
             index: place
             for place, element in enumerate(self._uncertainty.elements)

@@ -1,6 +1,8 @@
 """Intervals for any function of the estimated numbers."""
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +32,7 @@ class Frame:
         variances, axes = np.linalg.eigh(uncertainty.correlation[np.ix_(inner, inner)])
         kept = variances > 1e-13
         self._moves = uncertainty.stderr[inner, None] * axes[:, kept] * np.sqrt(variances[kept])
-        self.size = int(kept.sum()) + len(edge_moves)
+        self.size, self.is_regular = int(kept.sum()) + len(edge_moves), not edge_moves
 
     def at(self, z: Array) -> Array:
         point, best = self._best.copy(), self._best[self._inner]
@@ -47,9 +49,43 @@ class Frame:
                     point += share * inwards
         return point
 
-    def slopes(self, function: Function) -> Array:
+    def slopes(self, function: Function, z: Any = 0.0) -> Array:
         steps = 1e-4 * np.eye(self.size)
-        return np.array([(function(self.at(step)) - function(self.at(-step))) / 2e-4 for step in steps])
+        return np.array(
+            [(function(self.at(z + step)) - function(self.at(z - step))) / 2e-4 for step in steps]
+        )
+
+
+def _tangent_end(frame: Frame, fall: Function, function: Function, drop: float, sign: int) -> float | None:
+    """``profile_end`` where the region is nearly round and the function nearly linear; otherwise ``None``.
+
+    At the extreme the two gradients are parallel. Each round moves by their difference, which is Newton's
+    step if the objective is −|z|² / 2, and then along the ray to the region's edge.
+    """
+    radius, first = math.sqrt(2 * drop), sign * frame.slopes(function)
+    if not 0 < (steepness := math.hypot(*first)) < math.inf:
+        return None
+    z, last = radius / steepness * first, math.inf
+    for _ in range(12):
+        fallen, pull, push = fall(frame.at(z)), frame.slopes(fall, z), sign * frame.slopes(function, z)
+        if not (
+            drop / 4 < fallen < 4 * drop
+            and np.isfinite(pull).all()
+            and pull @ z > 0
+            and 0 < push @ z < math.inf
+        ):
+            return None
+        turn = (push * (pull @ z / (push @ z)) - pull) * (z @ z / (pull @ z))
+        turn -= z * (turn @ pull / (pull @ z))
+        move = turn + z * (drop - fallen) / (pull @ z)
+        if not (length := math.hypot(*move)) < 0.7 * last:
+            return None
+        z, last = z + move, length
+        if length < 2e-5:
+            value = function(frame.at(z))
+            gain = sign * (value - function(frame.at(0 * z))) / (radius * steepness)
+            return value if 0.4 < gain < 2.5 and z @ first > 0.7 * steepness * math.hypot(*z) else None
+    return None
 
 
 def profile_end(frame: Frame, fall: Function, function: Function, drop: float, sign: int) -> float:
@@ -59,6 +95,8 @@ def profile_end(frame: Frame, fall: Function, function: Function, drop: float, s
     points do no harm. The best direction is then sought, and the centre moved towards it, which follows a
     bent region.
     """
+    if frame.is_regular and (found := _tangent_end(frame, fall, function, drop, sign)) is not None:
+        return found
     from scipy.optimize import brentq, minimize
 
     def edge(centre: Array, direction: Array) -> Array:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .. import _likeliest as core
+from ..distributions.coefficients import affine
 from ..errors import ConvergenceError, NoEstimateError
-from ..inputs.arrays import Array
+from ..inputs.arrays import Array, as_numbers
 
 #: The core reads either without a copy.
 FLOATS = [np.float64, np.float32]
@@ -61,11 +63,8 @@ def new_rows(estimator: Any, X: Any) -> Array:
 
 def linear_scores(estimator: Any, X: Any) -> Array:
     """A cell that is not finite shows in its row's score, so clean rows are read only once."""
-    if is_clean(estimator, X) and hasattr(estimator, "coef_"):
-        with np.errstate(all="ignore"):
-            scores: Array = X @ estimator.coef_.T
-            scores += estimator.intercept_
-        # BLAS may skip a column whose coefficient is zero.
-        if np.isfinite(scores).all() and estimator.coef_.all():
-            return scores
-    return np.asarray(new_rows(estimator, X) @ estimator.coef_.T + estimator.intercept_)
+    rows = X if is_clean(estimator, X) and hasattr(estimator, "coef_") else new_rows(estimator, X)
+    scores = affine(as_numbers(rows, "X"), np.atleast_2d(estimator.coef_), estimator.intercept_)
+    if not core.lies_within(scores, -np.inf, np.inf):
+        new_rows(estimator, X)
+    return scores if estimator.coef_.ndim == 2 else scores[:, 0]
