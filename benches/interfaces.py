@@ -45,10 +45,13 @@ def ratios(model: Any, peer: Callable[[Any], Any], x: np.ndarray, searches: bool
     return found
 
 
+def shown(ratio: float, least: float = 2) -> str:
+    return f"{float(f'{ratio:.2g}'):g}×{' **missed**' * (ratio < least)}"
+
+
 def summary(found: dict[str, float]) -> str:
     worst = min(found, key=found.__getitem__)
-    first, least = (f"{float(f'{found[name]:.2g}'):g}×" for name in ("array", worst))
-    return f"{first}; {worst} {least}{' **missed**' * (found[worst] < 2)}"
+    return f"{shown(found['array'], 0)}; {worst} {shown(found[worst])}"
 
 
 def rows() -> Iterator[tuple[str, ...]]:

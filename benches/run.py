@@ -17,6 +17,7 @@ AREAS = (
     "grids",
     "densities",
     "methods",
+    "vectors",
     "fits",
     "gaussian_mixtures",
     "other_mixtures",
@@ -24,6 +25,7 @@ AREAS = (
     "regressions",
     "classifiers",
     "estimators",
+    "inference",
     "judging",
 )
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
@@ -46,6 +48,8 @@ def hardware() -> str:
             "scikit-learn",
             "jax",
             "pomegranate",
+            "torch",
+            "statsmodels",
             "glum",
             "skglm",
             "pandas",
@@ -58,6 +62,7 @@ def hardware() -> str:
 
 def main() -> None:
     import calls
+    import distributions
     import interfaces
     import pipelines
     import scaling
@@ -70,6 +75,8 @@ def main() -> None:
         "pipelines": ("Chunks, Dask and embedding", pipelines.rows),
         "interfaces": ("Each family through each kind of input", interfaces.rows),
         "calls": ("Other calls through each kind of input", calls.rows),
+        "rows": ("Each distribution's methods on rows, beside SciPy", distributions.of_rows),
+        "moments": ("Moments beside SciPy, and divergences beside PyTorch", distributions.of_parameters),
         "variants": ("Each family with a prior, weights and censoring", sweeps.variants),
         "shapes": ("EM across dimensions and components", sweeps.shapes),
     }
