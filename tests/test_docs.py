@@ -21,7 +21,7 @@ MODULES = [module.name for module in pkgutil.walk_packages(lk.__path__, "likelie
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page):
-    result = doctest.testfile(str(page), module_relative=False, globs={"lk": lk, "np": np}, encoding="utf-8")
+    result = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
     assert result.attempted
     assert not result.failed
 

@@ -337,3 +337,12 @@ def test_a_step_on_normals_names_a_bad_cell(cell):
     current = lk.Mixture([lk.Normal(0, 1), lk.Normal(50, 1)], weights=[0.5, 0.5])
     with pytest.raises(lk.DataError, match=r"x\[2\]"):
         lk.em_step(lk.Mixture(lk.Normal(), k=2), [1, 3, cell, 51, 55], current)
+
+
+def test_a_step_with_known_means_follows_tiny_units():
+    def sigmas(unit):
+        current = lk.Mixture([lk.Normal(0, unit), lk.Normal(4 * unit, unit)], weights=[0.5, 0.5])
+        model, x = lk.Mixture([lk.Normal(0), lk.Normal(4 * unit)]), unit * np.array([-1, 0.5, 1, 3, 4, 6])
+        return [part.params["sigma"] / unit for part in lk.em_step(model, x, current)[0].components]
+
+    assert sigmas(1e-160) == pytest.approx(sigmas(1), rel=1e-12)

@@ -137,7 +137,7 @@ def test_the_hundred_year_flood_of_the_nidd_has_a_lopsided_interval():
         (lk.Poisson(), [0] * 4, "rate", (0, DROP / 4)),
         (lk.Poisson(), [0] * 4, lambda d: d.pdf(0), (np.exp(-DROP / 4), 1)),
         (lk.Normal(lk.Uniform(0, 1), 1), [0.4], "mu", (0, 1)),
-        (lk.Categorical(labels="abc"), list("aabbb"), "probs[2]", (0, -np.expm1(-DROP / 5))),
+        (lk.Categorical(labels="abc"), list("aabbb"), "probs[c]", (0, -np.expm1(-DROP / 5))),
     ],
     ids=lambda value: repr(value) if isinstance(value, lk.Model | str) else "",
 )
@@ -247,3 +247,18 @@ def test_a_function_that_is_a_parameter_has_that_parameters_profile(count):
     for name in ("shape", "scale"):
         found = fit.interval(lambda dist, name=name: dist.params[name] ** 3)
         assert np.cbrt(found) == pytest.approx(fit.interval(name), rel=1e-7)
+
+
+def test_a_functions_profile_stays_within_the_parameters_range():
+    fit = lk.fit(lk.Bernoulli(), [1] * 3 + [0] * 997)
+    assert fit.interval(lambda dist: dist.mean()) == pytest.approx(fit.interval("p"), rel=1e-7)
+    frame = fit.to_frame(method="profile")
+    assert (frame["low"][0], frame["high"][0]) == fit.interval("p")
+
+
+@pytest.mark.parametrize(("model", "name"), [(lk.Exponential(scale=...), "scale"), (lk.Normal(), "mu")])
+@pytest.mark.parametrize("place", [4.9, 5.5, 7])
+def test_a_function_that_turns_within_the_region_has_its_extremes(model, name, place):
+    fit = lk.fit(model, [2, 3, 7, 8])
+    farthest = np.abs(np.subtract(fit.interval(name), place)).max()
+    assert fit.interval(lambda dist: abs(dist.mean() - place)) == pytest.approx((0, farthest), abs=1e-6)

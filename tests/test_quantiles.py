@@ -118,6 +118,9 @@ def test_a_mixtures_quantile_on_a_flat_stretch_is_its_first_point():
     assert dist.ppf([0.25, 0.5, 0.75]) == pytest.approx([0.5, 1, 5.5], rel=1e-14)
     assert dist.cdf([-1, 3, 7]).tolist() == [0, pytest.approx(0.5, rel=1e-15), 1]
     assert np.isnan(dist.cdf(np.nan))
+    assert lk.Mixture([lk.Uniform(0, 1), lk.Uniform(1.5, 1.6)], weights=[0.25, 0.75]).ppf(
+        0.25
+    ) == pytest.approx(1)
 
 
 def test_a_mixture_of_unlike_families_has_their_weighted_tails():

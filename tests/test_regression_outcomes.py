@@ -272,3 +272,15 @@ def test_values_that_are_constant_but_for_rounding():
         for data in (np.c_[X[:, 0], level], X[:, :1])
     )
     assert with_level.params["mu.coef"] == pytest.approx([*alone.params["mu.coef"], 0])
+
+
+@pytest.mark.parametrize("is_linear", [False, True])
+def test_a_bounded_tail_gets_a_scale_that_reaches_every_row(is_linear):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 1))
+    y = X[:, 0] + ((-np.log(rng.random(100))) ** 0.3 - 1) / -0.3
+    slots = {"loc": lk.Linear(), **({"scale": lk.Linear()} if is_linear else {})}
+    fit = lk.fit(lk.GEV(**slots), y, data=X)
+    for end in fit.interval("xi"):
+        held = lk.fit(lk.GEV(**slots, xi=end), y, data=X)
+        assert 2 * (fit.loglik - held.loglik) == pytest.approx(3.841458820694124, rel=1e-5)

@@ -179,6 +179,10 @@ def fittable(model: Any) -> RowModel:
         return model
     if isinstance(model, type) and issubclass(model, Model):
         raise DataError(f"model is the class {model.__name__}; call it, as in lk.{model.__name__}()")
+    if hasattr(model, "__len__") and not isinstance(model, str | Model):
+        raise DataError(
+            f"model is a {type(model).__name__}, but the model comes first: lk.fit(lk.Normal(), x)"
+        )
     raise DataError(f"model is {show(model)}, but it must be a model of rows such as lk.Normal()")
 
 

@@ -277,6 +277,8 @@ def from_json(text: str | bytes) -> Any:
 
     if not isinstance(text, str | bytes):
         raise DataError(f"text is {show(text)}, but it must be the JSON that to_json returned")
+    if isinstance(text, str) and text.endswith(".json"):
+        raise DataError(f"text is {show(text)}, but it must be the JSON itself: pass Path(name).read_text()")
     try:
         document = json.loads(text)
         if not (isinstance(document, dict) and document.get("format") == "likeliest"):

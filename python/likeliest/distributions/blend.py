@@ -9,6 +9,7 @@ from .. import _likeliest as core
 from ..inputs.arrays import Array
 from .discrete import Constant
 from .family import Family
+from .real import VonMises
 from .univariate import Univariate
 
 #: The shares of each component's tails whose quantiles guide the search.
@@ -35,6 +36,13 @@ class Blend:
         return self.kernel.log_probability("at_most", [x]), self.kernel.log_probability("above", [x])
 
     @functools.cached_property
+    def _has_gap(self) -> bool:
+        """Whether the density may vanish between two components, or repeat outside a component's turn."""
+        lows, highs = np.transpose(sorted(tuple(map(float, part._ends())) for part in self._parts))
+        is_circular = any(isinstance(part, VonMises) for part in self._parts)
+        return is_circular or bool(np.any(lows[1:] > np.maximum.accumulate(highs)[:-1]))
+
+    @functools.cached_property
     def _guide(self) -> tuple[Array, Array, float]:
         """Points with the logits of their cdf, and the width of the widest component."""
         marks = np.array([[part._quantile(_MARKS, upper) for upper in (False, True)] for part in self._parts])
@@ -47,7 +55,7 @@ class Blend:
         """The quantiles by Newton's method, and which of them need a bisection instead: those that it missed,
         and those on a stretch so flat that the smallest solution may lie far off."""
         logits, points, width = self._guide
-        if not len(points):
+        if self._has_gap or not len(points):
             return np.empty(np.shape(q)), np.ones(np.shape(q), bool)
         start = np.interp(np.log((1 - q) / q if upper else q / (1 - q)), logits, points)
         found = self.kernel.quantiles(upper, [q, np.asarray(start), 0.0])

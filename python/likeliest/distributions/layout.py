@@ -29,6 +29,8 @@ class Entry(NamedTuple):
     lead: str
     leaf: Leaf | None = None
     own_name: str = ""
+    #: The columns that the leaf models.
+    keys: Keys = ()
 
     @property
     def size(self) -> int:
@@ -134,7 +136,9 @@ class Layout:
                 other[0] == factor.keys and other[2] == own_name and other[1] != group[1] for other in leads
             ):
                 raise DataError(f"{own_name} can be tied only among components of one family and structure")
-            entry = Entry(self._size, pattern, length, leaf._slots.get(own_name, 1.0), lead, leaf, own_name)
+            entry = Entry(
+                self._size, pattern, length, leaf._slots.get(own_name, 1.0), lead, leaf, own_name, factor.keys
+            )
             if lead != name and repr(entry.slot) != repr(self.entries[lead].slot):
                 raise DataError(f"{name} is tied to {lead}, so their slots must hold the same")
             self.entries[name] = entry

@@ -256,6 +256,8 @@ class Mixture(RowModel, Univariate):
         return float(np.sum(self.logpdf(x)))
 
     def _explained(self, x: Any, output: str) -> Array:
+        if not self._event_ndim and frames.is_foreign(x) and len(keys := Table(x, "x").keys) > 1:
+            raise DataError(f"x has the columns {show(keys)}, but this mixture models one; pass that column")
         result = self._evaluate(x, output)
         first = result if output == "component" else result[..., 0]
         if np.isnan(first.sum()):

@@ -265,6 +265,10 @@ class Model(Node):
         """The variance of each coordinate."""
         raise NotImplementedError
 
+    def std(self) -> Floats:
+        """The standard deviation of each coordinate."""
+        return np.sqrt(self.var())
+
     def mode(self) -> Any:
         """The point of highest density; the middle of a flat stretch."""
         raise NotImplementedError

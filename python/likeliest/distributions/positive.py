@@ -155,7 +155,7 @@ class LogNormal(Family):
     @formula
     def entropy(self) -> Floats:
         mu, sigma = self._values
-        return np.log(sigma * math.sqrt(math.tau * math.e)) + mu
+        return np.log(sigma) + (mu + math.log(math.tau * math.e) / 2)
 
 
 class Weibull(Family):

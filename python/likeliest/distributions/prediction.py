@@ -81,7 +81,8 @@ def given(model: Any, data: Any, known: Mapping[str, Any], is_own: bool = False)
         return found
     if not is_own and (missing := [name for name in array_keywords(model) if name not in known]):
         raise DataError(
-            f"{missing[0]} holds the values of the fitted rows, so for new rows pass {missing[0]}="
+            f"{missing[0]} holds one value for each of its own rows, so for the rows of data pass "
+            f"{missing[0]}="
         )
     original, names = model, {keyword: name for name, keyword in _keywords(model).items()}
     known = {names.get(keyword, keyword): value for keyword, value in known.items()}

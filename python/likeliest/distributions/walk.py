@@ -127,6 +127,14 @@ def has_labels(model: Model) -> bool:
     return any(name.endswith("probs") for name in model._slots)
 
 
+def labels_by_name(model: Model) -> dict[str, tuple[Any, ...]]:
+    """The labels of each Categorical, by the dotted name of its probabilities."""
+    if labels := getattr(model, "labels", None):
+        return {"probs": labels}
+    parts = _parts(model).items()
+    return {prefix + name: own for prefix, part in parts for name, own in labels_by_name(part).items()}
+
+
 def angles(model: Model) -> list[str]:
     """The dotted names of the parameters that repeat with each turn."""
     if isinstance(model, VonMises):

@@ -65,9 +65,12 @@ class MixtureFit(Fit):
             ends = (0.0, 1.0) if entry.pattern == "simplex" else (-np.inf, np.inf)
             if isinstance(entry.leaf, Scalar):
                 ends = entry.leaf._form.domains[entry.own_name][:2]
-            copies = layout.copies(name)
+            copies, marks = layout.copies(name), getattr(entry.leaf, "labels", None)
+            marks = marks or (
+                entry.keys if self._bound.table.has_names and entry.keys else range(entry.length)
+            )
             for place, indices in entry.elements():
-                label = f"{name}[{', '.join(map(str, indices[0]))}]" if indices[0] else name
+                label = f"{name}[{', '.join(str(marks[at]) for at in indices[0])}]" if indices[0] else name
                 elements[place] = Element(
                     label, tuple((copy, index) for copy in copies for index in indices), ends
                 )

@@ -2,6 +2,7 @@
 
 import operator
 import reprlib
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,7 @@ def as_numbers(value: Any, name: str) -> Array:
         return np.asarray(value, np.float32 if value.dtype.kind == "f" and value.itemsize < 8 else np.float64)
     if value.size == 0:
         return np.empty(value.shape)
-    if value.dtype.kind == "O":
+    if value.dtype.kind in "OU":
         return _from_objects(value, name)
     hint = "; convert times to numbers in a unit of your choice" if value.dtype.kind in "mM" else ""
     raise DataError(
@@ -74,6 +75,24 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, float | np.floating | np.datetime64 | np.timedelta64) and bool(value != value)
 
 
+def _spells_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _text_error(values: Array, name: str) -> DataError:
+    """One cell that is no number makes a CSV reader take its whole column as text."""
+    texts = [(index, cell) for index, cell in np.ndenumerate(values) if isinstance(cell, str)]
+    index, cell = next((pair for pair in texts if not _spells_number(pair[1])), texts[0])
+    hint = "" if _spells_number(cell) else "; if it marks a missing value, tell that to the file's reader"
+    return DataError(
+        f"{position(name, index)} is {show(cell)}, but it must be a real number, and not text{hint}"
+    )
+
+
 def _from_objects(values: Array, name: str) -> Array:
     numbers = np.empty(values.shape)
     for index, value in np.ndenumerate(values):
@@ -82,6 +101,8 @@ def _from_objects(values: Array, name: str) -> Array:
                 raise TypeError
             numbers[index] = np.nan if is_missing(value) else float(value)
         except (TypeError, ValueError, OverflowError):
+            if isinstance(value, str) and _spells_number(value):
+                raise _text_error(values, name) from None
             raise DataError(
                 f"{position(name, index)} is {show(value)}, but it must be a real number"
             ) from None
@@ -102,6 +123,14 @@ def show(value: Any) -> str:
     return reprlib.repr(
         value.item() if isinstance(value, np.generic) and value.dtype.kind not in "mM" else value
     )
+
+
+def suggestion(wanted: Any, choices: Iterable[Any]) -> str:
+    """A hint at the choices that are spelt most like ``wanted``; empty if none is."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(str(wanted), [str(choice) for choice in choices])
+    return f"did you mean {' or '.join(map(repr, near))}?" if near else ""
 
 
 def position(name: str, index: tuple[int, ...]) -> str:

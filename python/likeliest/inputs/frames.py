@@ -52,6 +52,8 @@ def _wrap(value: Any, name: str) -> Any:
         import pandas as pd  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
         value = value.to_frame(index=False) if isinstance(value, pd.MultiIndex) else pd.Series(value)
+    if type(value).__name__ == "LazyFrame":
+        raise DataError(f"{name} is a LazyFrame; call .collect(), or give its batches to lk.Chunks")
     try:
         return nw.from_native(value, eager_only=True, allow_series=True)
     except (TypeError, nw.exceptions.NarwhalsError) as error:

@@ -175,9 +175,7 @@ def by_keys(by: Any, rows: Observations, count: int, library: str | None) -> tup
     if isinstance(by, str | int):
         by = {by: rows.column(by)}
     elif rows.has_data and isinstance(by, list | tuple) and by and all(isinstance(key, str) for key in by):
-        # As many strings as rows are the keys themselves, unless they read as a list of columns.
-        has_a_name = len(set(by)) == len(by) and any(rows.has_columns([key]) for key in by[:8])
-        by = {key: rows.column(key) for key in by} if len(by) != count or has_a_name else by
+        by = {key: rows.column(key) for key in by} if rows.names_columns(by, count) else by
     columns = key_columns(by, "by")
     if not columns:
         raise DataError(f"by is {show(by)}, but it must hold one key for each row")

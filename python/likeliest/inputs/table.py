@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import DataError
 from . import frames
-from .arrays import Array, as_vector, is_missing, one_of, show, unwrap
+from .arrays import Array, as_vector, is_missing, one_of, show, suggestion, unwrap
 from .censored import Censored
 from .labels import Labelled
 
@@ -116,12 +116,13 @@ class Table:
             return self._columns[key]
         if self.has_names and isinstance(key, int) and 0 <= key < len(self.keys):
             return self.raw(self.keys[key])
-        from difflib import get_close_matches
-
-        near = get_close_matches(str(key), [str(known) for known in self.keys])
-        hint = (
-            f"did you mean {' or '.join(map(repr, near))}?" if near else f"its columns are {show(self.keys)}"
-        )
+        hint = suggestion(key, self.keys) or f"its columns are {show(self.keys)}"
+        if self._is_vector:
+            hint = (
+                f"it is a {type(self._source).__name__}, but columns come in a frame, a dict or a matrix, "
+                "and "
+                "a series of those in lk.Chunks"
+            )
         raise DataError(f"{self.name} has no column {key!r}; {hint}")
 
     def numbers(self, key: Hashable) -> tuple[Array, ...]:
@@ -207,6 +208,7 @@ class Observations:
             and isinstance(x, list | tuple)
             and x
             and all(isinstance(key, str) for key in x)
+            and self.names_columns(x, self.table.count())
         ):
             self.name = "data"
             return {key: self.column(key) for key in x}
@@ -224,6 +226,11 @@ class Observations:
 
     def has_columns(self, keys: Any) -> bool:
         return self.table is not None and set(keys) <= set(self.table.keys)
+
+    def names_columns(self, texts: Any, count: int) -> bool:
+        """As many strings as rows are the rows' own values, unless they read as a list of columns."""
+        has_a_name = len(set(texts)) == len(texts) and any(self.has_columns([key]) for key in texts[:8])
+        return len(texts) != count or has_a_name
 
     def taken(self, positions: Array) -> "Observations":
         """Some of the rows, with the columns of ``data`` that have been asked for."""

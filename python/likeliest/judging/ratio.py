@@ -80,7 +80,7 @@ def _check_same_data(null_fit: Fit, fit: Fit) -> None:
     if reason := mismatch(("null_fit", "fit"), *kinds):
         raise DataError(reason)
     first, second = ((own.x, own.weights, own.omit_missing) for own in rows)
-    if len(pairs) == 1 and type(first[0]) is np.ndarray and all(map(operator.is_, first, second)):
+    if pairs == [(0, 0)] and type(first[0]) is np.ndarray and all(map(operator.is_, first, second)):
         return
     is_same = np.array_equal(masses_of(null_fit), masses_of(fit)) and all(
         np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f")

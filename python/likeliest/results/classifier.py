@@ -156,7 +156,7 @@ class Classifier(Reported, Saveable):
     def _report(self) -> Report:
         """One column for each of the first classes, and one row for each of the first parameters."""
         params = [dist.params for dist in self.dists[:_MOST_SHOWN_CLASSES]]
-        numbers = list(itertools.islice(entries(params[0]), _MOST_SHOWN_NUMBERS + 1))
+        numbers = list(itertools.islice(entries(params[0], self.dists[0]), _MOST_SHOWN_NUMBERS + 1))
         rows = [["P(y)", *map(number, self.class_prior[: len(params)])]] + [
             [shortened(label, 40), *(number(np.asarray(own[name])[index]) for own in params)]
             for name, index, label in numbers[:_MOST_SHOWN_NUMBERS]

@@ -14,7 +14,7 @@ from ..distributions.scalar import Scalar
 from ..distributions.walk import slots_by_row
 from ..errors import DataError, Error
 from ..inputs import frames
-from ..inputs.arrays import Array
+from ..inputs.arrays import Array, one_of
 from ..storage import Saveable
 from . import conjugate, services
 from .inference import Intervals, wald_multiple
@@ -188,8 +188,8 @@ class Fit(Saveable, Intervals):
         by_row = slots_by_row(dist).values() if isinstance(dist, Scalar) else ()
         if not (has_linear(dist) or any(isinstance(slot, str | np.ndarray) for slot in by_row)):
             raise DataError(
-                f"{self.model!r} has no Linear slot and is not a one-dimensional family with values by row, "
-                "so use fit.dist, whose predict method gives a mixture's components"
+                "use fit.dist, whose predict method gives a mixture's components: fit.predict needs a Linear "
+                f"slot or values by row, and {self.model!r} has no Linear slot"
             )
         table = self._rows.table if self._has_rows() else None
         is_own = table is not None and table.is_of(data)
@@ -201,21 +201,23 @@ class Fit(Saveable, Intervals):
         """The fitted distribution, with the names of the columns that its slots read."""
         return self.dist
 
-    def to_frame(self, level: float = 0.95) -> Any:
-        """A row for each of ``names``, with its estimate, its standard error and its Wald interval at
-        ``level``.
+    def to_frame(self, level: float = 0.95, method: str = "wald") -> Any:
+        """A row for each of ``names``, with its estimate, its standard error and its ``interval``. A Wald
+        interval costs nothing more, but may leave the parameter's range.
 
         >>> list(lk.fit(lk.Poisson(), [3, 5]).to_frame())
         ['name', 'estimate', 'stderr', 'low', 'high']
         """
         estimates, stderr = self._uncertainty.flatten(self._estimates), self._uncertainty.stderr
-        reach = wald_multiple(level) * stderr
+        low, high = estimates + np.multiply.outer([-1, 1], wald_multiple(level) * stderr)
+        if one_of(method, "method", ("wald", "profile")) == "profile":
+            low, high = np.reshape([self.interval(name, level) for name in self.names], (-1, 2)).T
         columns = {
             "name": np.array(self.names, object),
             "estimate": estimates,
             "stderr": stderr.copy(),
-            "low": estimates - reach,
-            "high": estimates + reach,
+            "low": low,
+            "high": high,
         }
         return frames.build(columns, self._library())
 

@@ -88,6 +88,13 @@ class Axis(NamedTuple):
             edges = np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]]
         return order, np.clip(edges, max(low, -_LARGEST), min(high, _LARGEST))
 
+    def cuts_off(self, peak: Any) -> bool:
+        """Whether the peak lies in an outermost cell, and the parameter could go on past that."""
+        if self.is_automatic or not (self.has_widths and np.isfinite(self.values).all()):
+            return False
+        ends = zip((self.values.min(), self.values.max()), self.edges()[1][[0, -1]], self.bounds())
+        return any(peak == end and abs(bound - edge) > 4 * abs(edge - end) for end, edge, bound in ends)
+
     def tail(self) -> tuple[Univariate, float]:
         """An open axis's prior, and its probability of the last cell."""
         if not isinstance(self.slot, Univariate):

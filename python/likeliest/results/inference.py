@@ -11,7 +11,7 @@ from ..distributions.model import Model, Values
 from ..distributions.real import Normal
 from ..distributions.walk import angles
 from ..errors import DataError, NoEstimateError
-from ..inputs.arrays import Array, one_of, require, show, whole_number
+from ..inputs.arrays import Array, one_of, require, show, suggestion, whole_number
 from ..inputs.table import Observations
 from . import bootstrap
 from .cutoffs import cutoff, joint_cutoff, small_sample_factor
@@ -119,8 +119,12 @@ class Intervals:
             )
         if isinstance(target, str) and target not in self._estimates and target not in self.names:
             reason = "is known" if target in self.params else "is not a parameter"
+            inside = [name for name in self.names if f"[{target}" in name][:1]
+            hint = "" if target in self.params else suggestion((inside or [target])[0], inside or self.names)
             raise DataError(
-                f"{target!r} {reason}; the estimated parameters are {show(list(self._estimates))}"
+                f"{target!r} {reason}; the estimated parameters are {show(list(self._estimates))}, and "
+                "fit.names "
+                f"lists their entries{'; ' * bool(hint)}{hint}"
             )
         if method == "bootstrap":
             return self._bootstrap(target, level, whole_number(n_resamples, "n_resamples", 20, 10**7), rng)

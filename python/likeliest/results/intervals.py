@@ -56,36 +56,48 @@ class Frame:
         )
 
 
-def _tangent_end(frame: Frame, fall: Function, function: Function, drop: float, sign: int) -> float | None:
-    """``profile_end`` where the region is nearly round and the function nearly linear; otherwise ``None``.
+def _tangent_end(frame: Frame, fall: Function, function: Function, drop: float, z: Array) -> Array | None:
+    """The highest point of ``function`` on the region's edge near z; ``None`` unless it is found quickly.
 
-    At the extreme the two gradients are parallel. Each round moves by their difference, which is Newton's
-    step if the objective is −|z|² / 2, and then along the ray to the region's edge.
+    There the two gradients are parallel. Each round moves by their difference, which is Newton's step if the
+    objective is −|z|² / 2, and along the ray back to the edge.
     """
-    radius, first = math.sqrt(2 * drop), sign * frame.slopes(function)
-    if not 0 < (steepness := math.hypot(*first)) < math.inf:
-        return None
-    z, last = radius / steepness * first, math.inf
+    last = math.inf
     for _ in range(12):
-        fallen, pull, push = fall(frame.at(z)), frame.slopes(fall, z), sign * frame.slopes(function, z)
-        if not (
-            drop / 4 < fallen < 4 * drop
-            and np.isfinite(pull).all()
-            and pull @ z > 0
-            and 0 < push @ z < math.inf
-        ):
+        # The function may not be asked about an impossible point.
+        if not drop / 4 < (fallen := fall(frame.at(z))) < 4 * drop:
             return None
-        turn = (push * (pull @ z / (push @ z)) - pull) * (z @ z / (pull @ z))
-        turn -= z * (turn @ pull / (pull @ z))
-        move = turn + z * (drop - fallen) / (pull @ z)
+        if last < 2e-5:
+            return z
+        if not (np.isfinite(pull := frame.slopes(fall, z)).all() and (outwards := pull @ z) > 0):
+            return None
+        if not (np.isfinite(push := frame.slopes(function, z)).all() and (rise := push @ z) > 0):
+            return None
+        turn = (push * (outwards / rise) - pull) * (z @ z / outwards)
+        move = turn + z * (drop - fallen - turn @ pull) / outwards
         if not (length := math.hypot(*move)) < 0.7 * last:
             return None
         z, last = z + move, length
-        if length < 2e-5:
-            value = function(frame.at(z))
-            gain = sign * (value - function(frame.at(0 * z))) / (radius * steepness)
-            return value if 0.4 < gain < 2.5 and z @ first > 0.7 * steepness * math.hypot(*z) else None
     return None
+
+
+def _inner_peak(frame: Frame, fall: Function, function: Function, drop: float, end: Array) -> float:
+    """The highest value of ``function`` inside the region, if it turns back on the way to the edge at
+    ``end``."""
+    from scipy.optimize import minimize
+
+    def loss(z: Array) -> float:
+        value = function(point) if fall(point := frame.at(z)) <= drop else math.nan
+        return math.inf if math.isnan(value) else -value
+
+    shares = np.array([0, 0.01, 0.1, 0.3, 0.55, 0.8, 0.95, 1])
+    values = np.nan_to_num([function(frame.at(share * end)) for share in shares], nan=-np.inf)
+    if not 0 < (best := int(values.argmax())) < len(shares) - 1 or values[best] <= values[-1]:
+        return -math.inf
+    start = shares[best] * end
+    simplex = np.vstack([start, start - 0.02 * np.diag(np.where(end < 0, -1, 1))])
+    options: Any = {"initial_simplex": simplex, "xatol": 1e-11, "fatol": math.inf}
+    return -float(minimize(loss, start, method="Nelder-Mead", options=options).fun)
 
 
 def profile_end(frame: Frame, fall: Function, function: Function, drop: float, sign: int) -> float:
@@ -95,8 +107,6 @@ def profile_end(frame: Frame, fall: Function, function: Function, drop: float, s
     points do no harm. The best direction is then sought, and the centre moved towards it, which follows a
     bent region.
     """
-    if frame.is_regular and (found := _tangent_end(frame, fall, function, drop, sign)) is not None:
-        return found
     from scipy.optimize import brentq, minimize
 
     def edge(centre: Array, direction: Array) -> Array:
@@ -115,6 +125,9 @@ def profile_end(frame: Frame, fall: Function, function: Function, drop: float, s
         # The root may be a wall with impossible points beyond it.
         return np.asarray(centre + (1 - 1e-11) * brentq(excess, near, far, xtol=1e-12, rtol=1e-12) * unit)
 
+    def signed(point: Array) -> float:
+        return sign * function(point)
+
     centre, slopes = np.zeros(frame.size), np.nan_to_num(frame.slopes(function), posinf=0, neginf=0)
     at_best = function(frame.at(centre))
     trials = (
@@ -124,9 +137,15 @@ def profile_end(frame: Frame, fall: Function, function: Function, drop: float, s
     )
     ends = [edge(centre, trial) for trial in trials if trial.any()]
     gains = [sign * (function(frame.at(end)) - at_best) for end in ends]
+    is_bounded = slopes.any() and np.linalg.norm(ends[0]) < _FARTHEST
+    inner = _inner_peak(frame, fall, signed, drop, ends[0]) if is_bounded else -math.inf
     if not max(gains, default=0) > 0:
-        return at_best
+        return sign * max(inner, sign * at_best)
     best, scale = ends[int(np.nanargmax(gains))], float(np.nanmax(gains))
+    if frame.is_regular and np.linalg.norm(best) < _FARTHEST:
+        found = _tangent_end(frame, fall, signed, drop, best)
+        if found is not None and (value := signed(frame.at(found))) >= sign * at_best + (1 - 1e-7) * scale:
+            return sign * max(value, inner)
 
     def loss(direction: Array) -> float:
         return float(-np.arcsinh(sign * (function(frame.at(edge(centre, direction))) - at_best) / scale))
@@ -160,4 +179,4 @@ def profile_end(frame: Frame, fall: Function, function: Function, drop: float, s
     is_endless = np.linalg.norm(best) >= _FARTHEST and abs(value - function(frame.at(best / 2))) > 1e-3 * abs(
         value - at_best
     )
-    return sign * np.inf if is_endless else value
+    return sign * (np.inf if is_endless else max(sign * value, inner))

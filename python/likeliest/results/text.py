@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..distributions.model import Model
+from ..distributions.walk import labels_by_name
 from ..errors import DataError, Error
 
 _MOST_HTML_ROWS, _MOST_IN_LINE = 60, 9
@@ -100,11 +101,13 @@ def number(value: float, stderr: float = math.nan) -> str:
     return f"{value:.{min(max(digits, 4), 17)}g}"
 
 
-def entries(values: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...], str]]:
+def entries(values: dict[str, Any], model: Model | None = None) -> Iterator[tuple[str, tuple[int, ...], str]]:
     """The name, index and label of each number in some parameters."""
+    labels = {} if model is None else labels_by_name(model)
     for name, value in values.items():
         for index in np.ndindex(np.shape(value)):
-            yield name, index, name + str(list(index)) * bool(index)
+            marks = [labels[name][index[0]]] if name in labels else index
+            yield name, index, name + f"[{', '.join(map(str, marks))}]" * bool(index)
 
 
 def _estimate_rows(fit: Any) -> list[tuple[str, ...]]:
@@ -127,7 +130,10 @@ def fit_report(fit: Any, is_quick: bool = False) -> Report:
             reason = str(error)
     if reason:
         values = fit._estimates
-        rows = [(label, number(np.asarray(values[name])[index])) for name, index, label in entries(values)]
+        rows = [
+            (label, number(np.asarray(values[name])[index]))
+            for name, index, label in entries(values, fit.model)
+        ]
     scores = {
         "loglik": fit.loglik,
         **({"logpost": fit.logpost} if fit.logpost != fit.loglik else {}),
@@ -174,6 +180,11 @@ def grid_report(grid: Any) -> Report:
             columns[title] = {name: pair[side] for name, pair in ends.items()}
     except Error as error:
         notes.append(f"no posterior: {error}")
+    notes += [
+        f"the peak is at an end of the axis for {axis.name}, which cuts the posterior off; widen that axis"
+        for axis in grid._axes
+        if "MAP" in columns and axis.cuts_off(columns["MAP"][axis.name])
+    ]
     rows = []
     for name, index, label in entries(columns.get("MLE", {})):
         values = [float(np.asarray(column[name])[index]) for column in columns.values()]
@@ -190,7 +201,7 @@ def groups_report(fits: Any) -> Report:
     """The first groups only, so that it takes no longer for a million."""
     records, shown = fits._records, range(min(len(fits), _MOST_GROUPS))
     firsts = {name: np.zeros(value.shape[1:]) for name, value in records.estimates.items()}
-    numbers = list(itertools.islice(entries(firsts), _MOST_GROUP_COLUMNS + 1))
+    numbers = list(itertools.islice(entries(firsts, fits.model), _MOST_GROUP_COLUMNS + 1))
     has_more, numbers = len(numbers) > _MOST_GROUP_COLUMNS, numbers[:_MOST_GROUP_COLUMNS]
 
     def cell(name: str, place: tuple[int, ...]) -> str:

@@ -149,6 +149,7 @@ fn run(count: usize, task: &(dyn Fn(usize) + Sync)) {
         if let Err(payload) = catch_unwind(AssertUnwindSafe(work))
             && !payload.is::<Abandoned>()
         {
+            stop.store(true, Ordering::Relaxed);
             failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
         }
     };
@@ -271,6 +272,21 @@ mod tests {
             set_num_threads(threads);
             assert_eq!(collect(1000, 3, |i| i), (0..1000).collect::<Vec<_>>());
         }
+    }
+
+    #[test]
+    fn a_helper_that_unwinds_stops_the_call() {
+        let stop = |_| {
+            if IS_HELPER.get() {
+                resume_unwind(Box::new(()));
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        };
+        // Another test may set one thread in the meantime.
+        assert!((0..20).any(|_| {
+            set_num_threads(2);
+            std::panic::catch_unwind(|| collect(50, 1, stop)).is_err()
+        }));
     }
 
     #[test]

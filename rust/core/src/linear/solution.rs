@@ -240,8 +240,9 @@ impl<'a> Solution<'a> {
             |at: f64| ends.iter().any(|end| end.is_finite() && (at - end).abs() <= 1e-9 * (end.abs() + unit));
         match failures.iter().find(|failure| is_end(failure.0)) {
             Some((at, cause)) => Err(Error::NoEstimate(format!(
-                "the profile cannot be followed past {}, where {cause}; use method='wald' or 'bootstrap'",
-                show(*at)
+                "the profile cannot be followed past {}, where {}; use method='wald' or 'bootstrap'",
+                show(*at),
+                cause.to_string().split(';').next().unwrap_or_default()
             ))),
             None => Ok(ends),
         }

@@ -5,7 +5,7 @@ use super::newton::{Ascent, Curvature, End, MOST_DENSE, climb};
 use super::objective::{Objective, Point};
 use super::pass::combined;
 use super::squares::Squares;
-use super::starts::Guess;
+use super::starts::{Guess, widened};
 use super::{Data, Term, dual, lad};
 use crate::family::Kind;
 use crate::solve::Options;
@@ -148,7 +148,15 @@ impl Solver<'_> {
         } else if regression.find(Kind::is_support_end).is_some() {
             self.within_ends(start)
         } else {
-            climb(objective, Curvature::of(objective), start, self.options)
+            let from = |start: Point| climb(objective, Curvature::of(objective), start, self.options);
+            let starts = std::iter::successors(Some(start), |start| widened(objective, start));
+            let mut ascents = starts.take(40).map(from);
+            let first = ascents.next().expect("there is always a start");
+            if first.end == End::Infeasible {
+                ascents.find(|own| own.end != End::Infeasible).unwrap_or(first)
+            } else {
+                first
+            }
         };
         // An index of −1 is no maximum, since the likelihood is unbounded past it.
         let kind = |param: usize| regression.family.as_ref().map(|family| family.spec().params[param].kind);

@@ -128,6 +128,23 @@ pub fn unit_of(regression: &Regression, index: usize, theta: &[f64]) -> f64 {
     family.map_or(1.0, |family| power_of_two(family.spec().unit(theta, regression.predictors[index].param)))
 }
 
+/// The point with twice the scale, in a family whose tail index bounds its support. A wide enough scale then
+/// reaches every row.
+pub fn widened(objective: &Objective, point: &Point) -> Option<Point> {
+    let (regression, mut point) = (objective.regression, point.clone());
+    let spec = regression.family.as_ref()?.spec();
+    let scale = spec.position(|kind| kind == Kind::TailIndex).and(spec.position(Kind::is_width))?;
+    if objective.scalars.contains(&scale) {
+        point.theta[scale] = (2.0 * point.theta[scale]).min(objective.bounds(scale)[1]);
+        return Some(point);
+    }
+    let index = regression.find(Kind::is_width)?;
+    let (mut raw, intercept) = (objective.raw(&point.gamma), regression.predictors[index].features.len());
+    (regression.predictors[index].terms[intercept].roughness() < 2).then_some(())?;
+    raw[objective.starts[index] + intercept] += std::f64::consts::LN_2;
+    Some(Point { gamma: objective.gamma_of(&raw), ..point })
+}
+
 impl Guess {
     /// The point at which each predictor has its typical value, and its coefficients are at their priors'
     /// anchors or, unless `is_anchored`, as near to zero as they may be. `sample` has no idle rows.

@@ -167,9 +167,10 @@ impl Group for Scalars {
         })
     }
 
-    /// Squares that overflow or underflow fail the M-step, too.
+    /// With every slot empty, squares that overflow or underflow fail the M-step too.
     fn exposes_bad_cells(&self) -> bool {
-        let is_exact = |member: &Member<Model>| !member.model.has_priors();
+        let is_exact =
+            |member: &Member<Model>| member.model.slots.iter().all(|slot| matches!(slot, Slot::Free(None)));
         self.statistic() == Some(Statistic::Squares)
             && !self.has_rivals
             && !self.tied.contains(&true)
