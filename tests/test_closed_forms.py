@@ -86,3 +86,31 @@ def test_many_divergences_match_one_at_a_time():
         own = stats.beta(a[row], b[row])
         cross = -np.log(12) - own.expect(np.log) - 2 * own.expect(lambda x: np.log1p(-x))
         assert found[row] == pytest.approx(cross - own.entropy(), rel=1e-6)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-np.inf, 3), (0, 8), (2.9, 3.2), (6, np.inf), (7, 9), (-99, 99)])
+def test_a_truncated_normals_moments(low, high):
+    ends = [max((low - 3) / 2, -50), min((high - 3) / 2, 50)]
+    kept = mp.ncdf(ends[1]) - mp.ncdf(ends[0])
+
+    def mean_of(function):
+        return float(mp.quad(lambda z: function(z) * mp.npdf(z) / kept, mp.linspace(*ends, 12)))
+
+    dist, shift = lk.Truncated(lk.Normal(3, 2), low, high), mean_of(lambda z: z)
+    assert dist.mean() == pytest.approx(3 + 2 * shift, rel=1e-12)
+    assert dist.var() == pytest.approx(4 * mean_of(lambda z: (z - shift) ** 2), rel=1e-10)
+    assert dist.entropy() == pytest.approx(mean_of(lambda z: -mp.log(mp.npdf(z) / kept / 2)), rel=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (lk.Logistic(1, 2), stats.logistic(1, 2)),
+        (lk.Gumbel(1, 2), stats.gumbel_r(1, 2)),
+        (lk.Rayleigh(3), stats.rayleigh(scale=3)),
+        (lk.Pareto(shape=5, scale=2), stats.pareto(5, scale=2)),
+    ],
+)
+def test_divergences_from_a_normal(ours, theirs):
+    want = -theirs.entropy() - theirs.expect(stats.norm(0.5, 3).logpdf, lb=theirs.ppf(1e-20))
+    assert lk.kl_divergence(ours, lk.Normal(0.5, [3, 3])) == pytest.approx([want] * 2, rel=1e-7)

@@ -150,7 +150,7 @@ CASES = {
     "columns by name": twins(
         lk.Independent({"age": lk.Normal(), "visits": lk.Poisson(), "ward": lk.Categorical()}),
         PATIENTS,
-        "age.mu age.sigma visits.rate ward.probs[0]",
+        "age.mu age.sigma visits.rate ward.probs[east]",
         [0, 1, 2, 0.8],
         [5, 1.5, 9, 0.3],
         patient,
@@ -285,7 +285,7 @@ def hessian(function, point, steps):
 
 
 def estimate(fit, label):
-    name, _, index = label.rstrip("]").partition("[")
+    name, _, index = label.replace("east", "0").rstrip("]").partition("[")
     return np.asarray(fit.params[name])[tuple(int(i) for i in index.split(",") if i)]
 
 

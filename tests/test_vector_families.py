@@ -280,7 +280,7 @@ def test_independent_columns_are_separate_fits(form):
     assert (fit.aic, fit.n) == (pytest.approx(14 - 2 * logs.sum()), 60)
     assert_allclose(fit.params["kind.probs"], [1 / 3, 2 / 3])
     assert fit.stderr["count.rate"] == pytest.approx(np.sqrt(counts.mean() / 60))
-    assert fit.cov[fit.names.index("count.rate"), fit.names.index("kind.probs[0]")] == 0
+    assert fit.cov[fit.names.index("count.rate"), fit.names.index("kind.probs[a]")] == 0
     drawn = dict(zip(["kind", "count", "u", "v"], fit.dist.sample(5, rng=0).T))
     assert np.isfinite(fit.dist.logpdf(drawn)).all()
 

@@ -302,11 +302,11 @@ class Mixture(RowModel, Univariate):
             own = [column[choices, ...] for column in self._compiled_columns]
             first: Any = self.components[0]
             return first._form.kernel.quantiles(False, [*own, uniform_shares(shape, rng)])
-        counts = rng.multinomial(math.prod(shape), self.weights)
-        draws = rng.permutation(
-            np.concatenate([part._sample((int(count),), rng) for part, count in zip(self.components, counts)])
-        )
-        return draws.reshape(shape + draws.shape[1:])
+        choices = chosen(self.weights, (math.prod(shape),), rng)
+        counts, places = np.bincount(choices, minlength=len(self.components)).tolist(), np.empty_like(choices)
+        places[choices.astype(np.uint16).argsort(kind="stable")] = np.arange(len(choices))
+        draws = np.concatenate([part._sample((count,), rng) for part, count in zip(self.components, counts)])
+        return draws.take(places, axis=0).reshape(shape + draws.shape[1:])
 
     @functools.cached_property
     def _compiled_columns(self) -> list[Array]:

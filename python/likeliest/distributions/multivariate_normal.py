@@ -137,9 +137,11 @@ class MultivariateNormal(Vector):
         mean, cov = self.params.values()
         spread, missing = np.sqrt(np.diag(cov)), np.isnan(x)
         correlation, z = cov / np.outer(spread, spread), (x - mean) / spread
-        patterns, of_rows = np.unique(missing, axis=0, return_inverse=True)
-        order = np.argsort(of_rows.ravel(), kind="stable")
-        for gaps, rows in zip(patterns, np.split(order, np.cumsum(np.bincount(of_rows.ravel()))[:-1])):
+        order = np.flatnonzero(missing.any(axis=1))
+        order = order[np.lexsort(np.packbits(missing[order], axis=1).T)]
+        changes = np.flatnonzero((missing[order[1:]] != missing[order[:-1]]).any(axis=1))
+        for rows in np.split(order, changes + 1) if len(order) else ():
+            gaps = missing[rows[0]]
             slopes = np.linalg.solve(correlation[np.ix_(~gaps, ~gaps)], correlation[np.ix_(~gaps, gaps)])
             z[np.ix_(rows, gaps)] = z[np.ix_(rows, ~gaps)] @ slopes
         return np.asarray(mean + spread * z)

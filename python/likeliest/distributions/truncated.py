@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
-from ..inputs.arrays import Array, require
+from ..inputs.arrays import Array, Floats, require
 from .form import Form
 from .model import EMPTY, Model, Slot, Values, frozen
+from .real import Normal
 from .scalar import Scalar
 from .univariate import PriorTerm
 
@@ -142,6 +143,51 @@ class Truncated(Scalar):
             for share, side in ((below, False), (above, True))
         ]
         return np.clip(np.where(below < above, *tails), *self._ends())
+
+    def _normal_ends(self) -> tuple[float, float, float, list[tuple[float, float]]] | None:
+        """For one Normal that keeps much of its mass: mu, sigma, the log of that mass, and each finite
+        bound's z with the density of z there, signed inwards. With less mass, the formulas in these would
+        cancel."""
+        self._check_known()
+        if (
+            not isinstance(self.model, Normal)
+            or self.model._shape
+            or not type(self.low) is type(self.high) is float
+        ):
+            return None
+        mu, sigma = map(float, self.model._placement())
+        if not (
+            sigma > 0
+            and (log_kept := float(self.model._log_probability("between", self.low, self.high))) > -3
+        ):
+            return None
+        ends = [((bound - mu) / sigma, sign) for bound, sign in ((self.low, 1), (self.high, -1))]
+        heights = [
+            (z, sign * math.exp(-z * z / 2 - log_kept) / math.sqrt(math.tau))
+            for z, sign in ends
+            if abs(z) < 40
+        ]
+        return mu, sigma, log_kept, heights
+
+    def mean(self) -> Floats:
+        if (normal := self._normal_ends()) is None:
+            return super().mean()
+        mu, sigma, _, ends = normal
+        return np.float64(mu + sigma * sum(height for _, height in ends))
+
+    def var(self) -> Floats:
+        if (normal := self._normal_ends()) is None:
+            return super().var()
+        _, sigma, _, ends = normal
+        shift = sum(height for _, height in ends)
+        return np.float64(sigma * sigma * (1 + sum((z - shift) * height for z, height in ends)))
+
+    def entropy(self) -> Floats:
+        if (normal := self._normal_ends()) is None:
+            return super().entropy()
+        _, sigma, log_kept, ends = normal
+        spread = 1 + math.log(math.tau) + sum(z * height for z, height in ends)
+        return np.float64(math.log(sigma) + log_kept + spread / 2)
 
     def _prior_terms(self) -> Iterator[PriorTerm]:
         for term in self.model._prior_terms():

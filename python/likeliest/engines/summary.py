@@ -12,8 +12,6 @@ from ..distributions.family import Family
 from ..distributions.independent import Independent
 from ..distributions.linear import has_linear
 from ..distributions.model import Model, check_priors
-from ..distributions.positive import Pareto
-from ..distributions.real import Uniform, VonMises
 from ..distributions.scalar import Scalar
 from ..distributions.vector import Vector
 from ..errors import DataError, NoRowsError
@@ -46,7 +44,7 @@ def has_statistics(model: Any) -> bool:
         return False
     if isinstance(model, Scalar):
         return model._is_reusable() and (
-            type(model) in (Uniform, Pareto, VonMises) or model._compiled_model.is_summarised
+            model._compiled_model.is_summarised or model._compiled_model.has_two_rows
         )
     return isinstance(model, Categorical | Vector) and not isinstance(model._slots.get("n"), np.ndarray)
 

@@ -57,9 +57,25 @@ def _binomial(p: Any, q: Any) -> Any:
     )
 
 
+def _from_normal(p: Any, q: Any) -> Any:
+    """Against a Normal, only p's entropy, mean and variance matter."""
+    (mu, sigma), variance = q._placement(), p.var()
+    if not (np.isfinite(variance) & (variance > 1e-290) & (sigma > 0)).all():
+        return None
+    spread = np.sqrt(variance)
+    shortfall = np.log(spread) + np.log(2 * np.pi * np.e) / 2 - p.entropy()
+    return shortfall + core.closed_form("normals", p.mean(), spread, mu, sigma)
+
+
+def _categorical(p: Any, q: Any) -> Any:
+    if p.labels != q.labels:
+        return None
+    return core.closed_form("poissons", p._slots["probs"], q._slots["probs"]).sum()
+
+
 def _dirichlet(p: Any, q: Any) -> Any:
     """Independent gammas are a Dirichlet times their independent sum, and divergences add."""
-    a, b = p.params["alpha"], q.params["alpha"]
+    a, b = p._slots["alpha"], q._slots["alpha"]
     total, other = a.sum(axis=-1, keepdims=True), b.sum(axis=-1, keepdims=True)
     parts, whole = (
         core.closed_form("gammas", first, 1 / total, second, 1 / other)
@@ -77,15 +93,16 @@ def _multivariate_normal(p: Any, q: Any) -> Any:
     names, others = p._column_names, q._column_names
     if names and others and set(names) != set(others):
         raise DataError(f"p has the columns {names} and q has {others}, but they must have the same ones")
-    order = [others.index(name) for name in names] if names and others else list(range(p._width()))
-    spread = np.sqrt(q.var()[order])
-    root, other = (
-        np.linalg.cholesky(cov / spread / spread[:, None])
-        for cov in (p.params["cov"], q.params["cov"][np.ix_(order, order)])
-    )
-    ratio, shift = np.linalg.solve(other, root), np.linalg.solve(other, (p.mean() - q.mean()[order]) / spread)
+    (mean, cov), (other_mean, other) = p._slots.values(), q._slots.values()
+    if names and others:
+        order = [others.index(name) for name in names]
+        other_mean, other = other_mean[order], other[np.ix_(order, order)]
+    spread = np.sqrt(other.diagonal())
+    root, other = np.linalg.cholesky(np.array([cov, other]) / spread / spread[:, None])
+    solved = np.linalg.solve(other, np.column_stack([root, (mean - other_mean) / spread]))
+    ratio, shift = solved[:, :-1], solved[:, -1]
     return (
-        core.closed_form("normals", shift, np.diag(ratio), 0.0, 1.0).sum()
+        core.closed_form("normals", shift, ratio.diagonal(), 0.0, 1.0).sum()
         + np.sum(np.tril(ratio, -1) ** 2) / 2
     )
 
@@ -116,11 +133,14 @@ _FORMULAS: dict[str, Formula] = {
     "Binomial": _binomial,
     "Poisson": _poisson,
     "Geometric": _of_core("geometrics"),
+    "Categorical": _categorical,
     "Dirichlet": _quietly(_dirichlet),
     "Multinomial": _quietly(_multinomial),
     "MultivariateNormal": _quietly(_multivariate_normal),
     "InverseWishart": _quietly(_inverse_wishart),
 }
+#: Those whose entropy, mean and variance have closed forms that keep their digits.
+_WITH_MOMENTS = {"Laplace", "Logistic", "StudentT", "Gumbel", "Uniform", "Exponential", "Rayleigh", "Pareto"}
 _PARENTS = {
     "Exponential": "Gamma",
     "Rayleigh": "Weibull",
@@ -132,6 +152,8 @@ _PARENTS = {
 def closed_form(p: Any, q: Any) -> Any:
     """``None`` if there is none."""
     family, other = type(p).__name__, type(q).__name__
+    if other == "Normal" and family in _WITH_MOMENTS:
+        return _quietly(_from_normal)(p, q)
     if family != other or family not in _FORMULAS:
         family, other = _PARENTS.get(family, family), _PARENTS.get(other, other)
     return _FORMULAS[family](p, q) if family == other and family in _FORMULAS else None

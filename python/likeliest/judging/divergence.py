@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..distributions.categorical import Categorical
-from ..distributions.family import Family
 from ..distributions.independent import Independent
+from ..distributions.leaf import Leaf
 from ..distributions.model import Model
 from ..distributions.stack import Stack
 from ..errors import DataError
@@ -15,7 +15,7 @@ from .closed_forms import closed_form
 from .measures import measures
 from .quadrature import by_quadrature
 from .sample import components, own_keys
-from .simulation import drawn_columns, generator
+from .simulation import checked_seed, drawn_columns, generator
 
 
 def _shape(dist: Any) -> tuple[int, ...]:
@@ -118,16 +118,17 @@ def kl_divergence(p: Model, q: Model, *, n_samples: int = 2**18, rng: Any = 0) -
     >>> lk.kl_divergence(lk.StudentT([2, 5], 0, 1), lk.Normal(0, 1)).round(4)
     array([   inf, 0.1248])
     """
-    is_default = type(n_samples) is type(rng) is int and 0 < n_samples <= 2**62 and 0 <= rng < 2**64
-    # The checks below cost several times as much as a family's closed form.
-    is_alike = isinstance(p, Family) and isinstance(q, Family) and p._shape == q._shape
-    if is_default and is_alike and (found := closed_form(p, q)) is not None:
-        return found[()]
     for name, dist in (("p", p), ("q", q)):
         if not isinstance(dist, Model):
             raise DataError(f"{name} is {show(dist)}, but it must be a distribution, such as a fit's .dist")
         if not isinstance(dist, Stack):
             dist._check_known()
-    count, random = whole_number(n_samples, "n_samples", 1), generator(rng)
+    count, seed = whole_number(n_samples, "n_samples", 1), checked_seed(rng)
+    # The general checks and the generator cost several times as much as a closed form.
+    is_alike = (
+        isinstance(p, Leaf) and isinstance(q, Leaf) and (_shape(p), p._width()) == (_shape(q), q._width())
+    )
+    if is_alike and (found := closed_form(p, q)) is not None:
+        return found[()]
     with np.errstate(all="ignore"):
-        return np.maximum(np.asarray(_divergence(p, q, count, random), float), 0)[()]
+        return np.maximum(np.asarray(_divergence(p, q, count, generator(seed)), float), 0)[()]

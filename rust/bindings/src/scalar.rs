@@ -5,8 +5,9 @@ use crate::call::detached;
 use crate::groups::PyPartition;
 use crate::kernel::{PyKernel, PyPrior};
 use crate::remote::Chunks;
-use likeliest_core::data::{Column, Source};
+use likeliest_core::data::{Column, Extent, Source};
 use likeliest_core::error::Error;
+use likeliest_core::family::Glance;
 use likeliest_core::groups::Job;
 use likeliest_core::objective::{self, Digest, Likelihood, Model, Observed, Sample, Slot};
 use likeliest_core::remote::{decode, encode};
@@ -134,6 +135,15 @@ impl PyModel {
     #[getter]
     fn is_summarised(&self) -> bool {
         self.0.statistic(false).is_some()
+    }
+
+    /// Whether two weighted rows can stand for all of them.
+    #[getter]
+    fn has_two_rows(&self) -> bool {
+        let x = [1.0, 2.0];
+        let glance =
+            Glance { x: x[..].into(), weights: None, extent: Extent::of_slice(&x, false), summary: None };
+        self.0.window.is_none() && self.0.kernel.two_rows(&glance).is_some()
     }
 
     /// Rows and weights with the same likelihood: two, or a histogram, unless more than `most` are needed.
