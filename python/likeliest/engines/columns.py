@@ -139,15 +139,16 @@ class ColumnsFit(JoinedFit):
                 )
             x = {key: table.raw(key) for key in keys} if part._event_ndim else table.raw(keys[0])
             name = table.name if part._event_ndim else table.label(keys[0])
+            own = options._replace(start=starts[prefix]) if starts else options
             try:
-                fitted = fit_part(part, rows.part(x, name), options._replace(start=starts.get(prefix)))
+                fitted = fit_part(part, rows.part(x, name), own)
             except NoEstimateError as error:
                 raise NoEstimateError(f"in {table.name}'s column {prefix[:-1]}, {error}") from None
             self._parts.append((prefix, fitted))
-        weights = np.ones(count) if rows.weights is None else rows.weights
-        self._weight = float(
-            np.sum(weights[rows.counts(table, columns)] if rows.omit_missing else weights, dtype=float)
-        )
+        self._weight = float(count)
+        if rows.omit_missing or rows.weights is not None:
+            counts = rows.counts(table, columns)
+            self._weight = float((counts if rows.weights is None else rows.weights[counts]).sum(dtype=float))
 
 
 class BlocksFit(JoinedFit):
