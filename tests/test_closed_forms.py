@@ -114,3 +114,9 @@ def test_a_truncated_normals_moments(low, high):
 def test_divergences_from_a_normal(ours, theirs):
     want = -theirs.entropy() - theirs.expect(stats.norm(0.5, 3).logpdf, lb=theirs.ppf(1e-20))
     assert lk.kl_divergence(ours, lk.Normal(0.5, [3, 3])) == pytest.approx([want] * 2, rel=1e-7)
+
+
+def test_a_subnormal_probability_adds_nothing_to_a_divergence():
+    assert lk.kl_divergence(lk.Categorical([1, 1e-315]), lk.Categorical([0.5, 0.5])) == pytest.approx(
+        np.log(2)
+    )

@@ -28,6 +28,9 @@ def test_results_show_labels_and_columns():
     fit = lk.fit(lk.MultivariateNormal(), PEOPLE)
     assert fit.names[:4] == ["mean[age]", "mean[income]", "cov[age, age]", "cov[income, age]"]
     assert np.mean(fit.interval("mean[income]", method="wald")) == pytest.approx(PEOPLE.income.mean())
+    assert lk.fit(lk.Categorical(), [1, "1"]).names == ["probs[1]", "probs['1']"]
+    groups = lk.fit_groups(lk.Categorical(), [1, 1, 2, 3], by=[0] * 4)
+    assert lk.from_json(groups.to_json())[0].names == groups[0].names == ["probs[1]", "probs[2]", "probs[3]"]
     assert "probs[paid]" in lk.fit_classifier(lk.Categorical(), ["free", "paid"], [0, 1]).summary()
 
 
@@ -37,6 +40,10 @@ def test_a_grid_says_when_its_axis_cuts_off_the_peak():
 
     assert is_noted(lk.Normal(sigma=1), [47, 48], mu=np.linspace(0, 10, 101))
     assert not is_noted(lk.Normal(sigma=1), [4, 5], mu=np.linspace(0, 10, 101))
+    assert is_noted(lk.Bernoulli(), [1] * 19 + [0], p=np.linspace(0.1, 0.8, 8))
+    assert not is_noted(lk.Uniform(0), [1, 2, 3], high=np.linspace(3, 30, 500))
+    assert not is_noted(lk.VonMises(kappa=2), [3.1, -3.1], mu=np.linspace(-np.pi, np.pi, 99))
+    assert not is_noted(lk.Poisson(), [0, 0, 0], rate=np.geomspace(1e-8, 10, 100))
     assert not is_noted(lk.Bernoulli(), [1, 1], p=np.linspace(0.01, 0.99, 99))
 
 

@@ -72,8 +72,9 @@ def may_refuse():
     return contextlib.suppress(lk.Error)
 
 
-def assert_sound(fit, x, weights, logpdf=None):
-    """A converged fit has finite estimates, and the log-likelihood of the distribution that it reports."""
+def assert_sound(fit, x, weights, logpdf=None, rounded=None):
+    """A converged fit has finite estimates, and the log-likelihood of the distribution that it reports.
+    ``rounded`` is ``logpdf`` with the rounding that its evaluation in doubles cannot avoid."""
     assert not np.isnan(fit.loglik)
     with may_refuse():
         fit.summary()
@@ -90,6 +91,8 @@ def assert_sound(fit, x, weights, logpdf=None):
     with np.errstate(all="ignore"):
         terms = (weights * logs)[counts]
         slack = 1e-6 * (np.abs(terms).sum() + weights[counts].sum()) + 1e-320
+        if rounded and abs(fit.loglik - terms.sum()) > slack:
+            slack += np.abs(weights * (rounded(x) - logs))[counts].sum()
         assert fit.loglik == pytest.approx(terms.sum(), abs=slack, rel=0)
 
 
@@ -120,7 +123,10 @@ def test_regression(family, data, regularize):
     model = family.model(**{data.draw(st.sampled_from(list(family.parameters))): lk.Linear()})
     with may_refuse():
         fit = lk.fit(model, y, data=columns, weights=weights, regularize=regularize)
-        assert_sound(fit, y, weights, lambda y: fit.predict(columns).logpdf(y))
+        # Far from zero, moving each cell to the next double moves a sharp likelihood visibly.
+        slopes = next(value for name, value in fit.params.items() if name.endswith(".coef"))
+        nudged = np.nextafter(columns, np.copysign(np.inf, slopes))
+        assert_sound(fit, y, weights, *(lambda y, X=X: fit.predict(X).logpdf(y) for X in (columns, nudged)))
 
 
 @given(family=families, data=st.data(), options=options)

@@ -262,3 +262,30 @@ def test_a_function_that_turns_within_the_region_has_its_extremes(model, name, p
     fit = lk.fit(model, [2, 3, 7, 8])
     farthest = np.abs(np.subtract(fit.interval(name), place)).max()
     assert fit.interval(lambda dist: abs(dist.mean() - place)) == pytest.approx((0, farthest), abs=1e-6)
+
+
+def test_a_function_that_turns_near_an_edge():
+    assert lk.fit(lk.Bernoulli(), [0, 0]).interval(lambda dist: dist.var()) == pytest.approx((0, 0.25))
+    assert lk.fit(lk.Poisson(), [0]).interval(lambda dist: dist.pdf(1)) == pytest.approx((0, np.exp(-1)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("model", [lk.Gamma(), lk.GEV()], ids=repr)
+def test_a_step_functions_interval_is_the_steps_of_the_smooth_one(model, seed):
+    fit = lk.fit(model, np.random.default_rng(seed).gamma(3, 3, 40))
+    smooth = fit.interval(lambda dist: dist.ppf(0.9))
+    assert fit.interval(lambda dist: np.floor(dist.ppf(0.9))) == tuple(np.floor(smooth))
+
+
+def test_a_function_that_is_infinite_within_the_region():
+    fit = lk.fit(lk.Gamma(), np.random.default_rng(3).gamma(1.2, 1, 12))
+    assert fit.interval("shape")[0] < fit.params["shape"] < 1 < fit.interval("shape")[1]
+    assert fit.interval(lambda dist: dist.pdf(0)) == (0, np.inf)
+    assert fit.interval(lambda dist: dist.logpdf(0)) == (-np.inf, np.inf)
+    for seed in (1, 5):
+        fit = lk.fit(lk.StudentT(), np.random.default_rng(seed).standard_t(3, 30))
+        low, high = fit.interval(lambda dist: np.nan_to_num(dist.var(), nan=np.inf, posinf=np.inf))
+        assert 0 < low < fit.dist.var()
+        assert (high == np.inf) == (fit.interval("df")[0] < 2)
+    with np.errstate(divide="ignore"):
+        assert lk.fit(lk.Normal(), [-1, 0.5, 2]).interval(lambda dist: 1 / dist.mean()) == (-np.inf, np.inf)

@@ -284,3 +284,19 @@ def test_a_bounded_tail_gets_a_scale_that_reaches_every_row(is_linear):
     for end in fit.interval("xi"):
         held = lk.fit(lk.GEV(**slots, xi=end), y, data=X)
         assert 2 * (fit.loglik - held.loglik) == pytest.approx(3.841458820694124, rel=1e-5)
+
+
+def test_a_bounded_tail_with_a_known_index_has_its_fits_and_profiles():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(200, 1))
+    y = 2 * X[:, 0] + lk.GEV(loc=0, scale=1, xi=-0.4).sample(200, rng)
+    fit = lk.fit(lk.GEV(loc=lk.Linear(), xi=-0.4), y, data=X)
+    for end in fit.interval("scale"):
+        held = lk.fit(lk.GEV(loc=lk.Linear(), scale=end, xi=-0.4), y, data=X)
+        assert 2 * (fit.loglik - held.loglik) == pytest.approx(3.841458820694124, rel=1e-5)
+    x = np.exp(X[:, 0] / 3) * lk.GeneralizedPareto(scale=1, xi=-0.7).sample(200, rng)
+    fit = lk.fit(lk.GeneralizedPareto(scale=lk.Linear(), xi=-0.7), x, data=X)
+    for end in fit.interval("scale.intercept"):
+        slopes = np.linspace(0.2, 0.5, 30001)[:, None]
+        logs = lk.GeneralizedPareto(scale=np.exp(end + slopes * X[:, 0]), xi=-0.7).logpdf(x).sum(axis=1)
+        assert 2 * (fit.loglik - logs.max()) == pytest.approx(3.841458820694124, rel=1e-2)

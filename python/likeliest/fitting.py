@@ -179,6 +179,9 @@ def fittable(model: Any) -> RowModel:
         return model
     if isinstance(model, type) and issubclass(model, Model):
         raise DataError(f"model is the class {model.__name__}; call it, as in lk.{model.__name__}()")
+    parts = model.values() if isinstance(model, dict) else model if isinstance(model, list | tuple) else ()
+    if any(isinstance(part, Model) for part in parts):
+        raise DataError("model holds several models; give them to lk.compare, lk.Mixture or lk.Independent")
     if hasattr(model, "__len__") and not isinstance(model, str | Model):
         raise DataError(
             f"model is a {type(model).__name__}, but the model comes first: lk.fit(lk.Normal(), x)"

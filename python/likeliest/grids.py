@@ -14,7 +14,7 @@ from .distributions.model import EMPTY, Model, check_priors, is_free
 from .distributions.scalar import Scalar
 from .distributions.univariate import Univariate
 from .distributions.vector import check_simplex
-from .distributions.walk import has_labels
+from .distributions.walk import angles, has_labels
 from .engines import streams
 from .engines.binding import Bound, bind
 from .errors import DataError, NoEstimateError, check_size
@@ -166,12 +166,11 @@ def _axis(name: str, values: Array, entry: Entry) -> Axis:
         check_simplex(values, argument)
     else:
         entry.leaf._check_candidates(entry.own_name, values, argument)
-    ends = (
-        entry.leaf._form.domains[entry.own_name][:2]
-        if isinstance(entry.leaf, Scalar)
-        else (-math.inf, math.inf)
-    )
-    return Axis(name, values, entry.slot, ends)
+    if not isinstance(entry.leaf, Scalar):
+        return Axis(name, values, entry.slot, (-math.inf, math.inf))
+    domain = entry.leaf._form.domains[entry.own_name]
+    is_turn = entry.own_name in angles(entry.leaf) and np.ptp(values) > 0.9 * math.tau
+    return Axis(name, values, entry.slot, domain[:2], is_closed=domain.is_end or bool(is_turn))
 
 
 def _around_fit(model: Model, x: Any, **options: Any) -> tuple[dict[str, Array], set[str]]:

@@ -20,6 +20,7 @@ from ..inputs.arrays import Array, require, show
 from ..inputs.table import Observations
 from ..results.bootstrap import resampled_weights
 from ..results.fit import Fit, Outcome
+from ..results.text import distinct_texts
 from ..results.uncertainty import Element, Uncertainty
 from .binding import bind, table_of, theta_of
 from .options import Options, values_of
@@ -199,7 +200,7 @@ class LinearFit(Fit):
         for name, own in places.items():
             slot, _, part = name.partition(".")
             axes = ([bound.design.labels(slot)] if part == "coef" else []) + [
-                getattr(bound.model, "labels", ())
+                distinct_texts(getattr(bound.model, "labels", ()))
             ] * (bound.classes > 1)
             ends = (-math.inf, math.inf) if part else bound.model._form.domains[name][:2]
             indices = itertools.product(*(range(len(axis)) for axis in axes))
@@ -256,9 +257,15 @@ class LinearFit(Fit):
             return math.nan, math.nan
         if self._bound.classes > 1:
             return None
-        low, high = self._solution.profile(
-            self._bound.data, list(self._elements)[place], self._uncertainty.stderr[place], drop
-        )
+        try:
+            low, high = self._solution.profile(
+                self._bound.data, list(self._elements)[place], self._uncertainty.stderr[place], drop
+            )
+        except NoEstimateError:
+            # The search of the whole region needs no starts. But past xi = −1 that region has no end.
+            if self.names[place].startswith("xi") or np.isnan(self._uncertainty.stderr[place]):
+                raise
+            return None
         return low, high
 
     def _bootstrap(self, target: Any, level: float, count: int, rng: Any) -> tuple[Any, Any]:

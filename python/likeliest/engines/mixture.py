@@ -13,6 +13,7 @@ from ..errors import ConvergenceError
 from ..inputs.arrays import Array
 from ..inputs.table import Observations
 from ..results.fit import Fit, Outcome
+from ..results.text import distinct_texts
 from ..results.uncertainty import Element, Uncertainty
 from .binding import Bound
 from .grouped import refits
@@ -65,12 +66,12 @@ class MixtureFit(Fit):
             ends = (0.0, 1.0) if entry.pattern == "simplex" else (-np.inf, np.inf)
             if isinstance(entry.leaf, Scalar):
                 ends = entry.leaf._form.domains[entry.own_name][:2]
-            copies, marks = layout.copies(name), getattr(entry.leaf, "labels", None)
-            marks = marks or (
-                entry.keys if self._bound.table.has_names and entry.keys else range(entry.length)
-            )
+            copies, labels = layout.copies(name), getattr(entry.leaf, "labels", None)
+            # A column that is called by a number would be taken for a position.
+            columns = entry.keys if all(type(key) is str for key in entry.keys) else ()
+            marks = distinct_texts(labels or columns or range(entry.length))
             for place, indices in entry.elements():
-                label = f"{name}[{', '.join(str(marks[at]) for at in indices[0])}]" if indices[0] else name
+                label = f"{name}[{', '.join(marks[at] for at in indices[0])}]" if indices[0] else name
                 elements[place] = Element(
                     label, tuple((copy, index) for copy in copies for index in indices), ends
                 )

@@ -93,7 +93,7 @@ def plot_groups(fits: GroupFits, ax: "Axes | None", of: Any) -> "Axes":
         raise DataError("no group has an estimate, but a plot needs one; see .status")
     numbers = {
         label: (name, index)
-        for name, index, label in entries({n: v[0] for n, v in records.estimates.items()})
+        for name, index, label in entries({n: v[0] for n, v in records.estimates.items()}, fits.model)
     }
     (label,) = chosen(of, list(numbers), (1,), "estimates")
     name, index = numbers[label]

@@ -42,6 +42,8 @@ class Axis(NamedTuple):
     is_automatic: bool = False
     #: Whether the likelihood levels off at the last candidate, whose cell then reaches to infinity.
     is_open: bool = False
+    #: Whether a peak on an end is to be expected: for an end of the support, or a whole turn of an angle.
+    is_closed: bool = False
 
     @property
     def has_widths(self) -> bool:
@@ -88,12 +90,17 @@ class Axis(NamedTuple):
             edges = np.r_[points[0] - halves[0], points[:-1] + halves, points[-1] + halves[-1]]
         return order, np.clip(edges, max(low, -_LARGEST), min(high, _LARGEST))
 
-    def cuts_off(self, peak: Any) -> bool:
-        """Whether the peak lies in an outermost cell, and the parameter could go on past that."""
-        if self.is_automatic or not (self.has_widths and np.isfinite(self.values).all()):
+    def cuts_off(self, mass: Array) -> bool:
+        """Whether the density at an end is high, and would hold a real share if it went on past that."""
+        if self.is_automatic or self.is_closed or not self.has_widths:
             return False
-        ends = zip((self.values.min(), self.values.max()), self.edges()[1][[0, -1]], self.bounds())
-        return any(peak == end and abs(bound - edge) > 4 * abs(edge - end) for end, edge, bound in ends)
+        order, edges = self.edges()
+        with np.errstate(all="ignore"):
+            density = mass[order] / np.diff(edges)
+            room = np.minimum(np.abs(self.bounds() - edges[[0, -1]]), np.ptp(edges))
+            return bool(
+                np.any((density[[0, -1]] > np.nanmax(density) / 4) & (density[[0, -1]] * room > 0.025))
+            )
 
     def tail(self) -> tuple[Univariate, float]:
         """An open axis's prior, and its probability of the last cell."""

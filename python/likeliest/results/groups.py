@@ -17,7 +17,7 @@ from ..storage import Saveable
 from . import services
 from .fit import Fit, Outcome, check_level
 from .saved import SavedFit
-from .text import Report, Reported, groups_report
+from .text import Report, Reported, entries, groups_report
 from .uncertainty import Element, Uncertainty
 
 if TYPE_CHECKING:
@@ -218,9 +218,8 @@ class GroupFits(Saveable, Reported):
             for values in (records.estimates, records.stderr)
         )
         elements = [
-            Element(name + str(list(index)) * bool(index), ((name, index),), (-math.inf, math.inf))
-            for name, value in estimates.items()
-            for index in np.ndindex(np.shape(value))
+            Element(label, ((name, index),), (-math.inf, math.inf))
+            for name, index, label in entries(estimates, self.model)
         ]
         errors = np.concatenate([np.ravel(value) for value in stderr.values()] or [np.empty(0)])
         uncertainty = Uncertainty(elements, errors, np.where(np.eye(len(errors)), 1, np.nan))

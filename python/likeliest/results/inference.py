@@ -15,7 +15,7 @@ from ..inputs.arrays import Array, one_of, require, show, suggestion, whole_numb
 from ..inputs.table import Observations
 from . import bootstrap
 from .cutoffs import cutoff, joint_cutoff, small_sample_factor
-from .intervals import Frame, Function, profile_end
+from .intervals import Frame, Function, profile_ends
 from .uncertainty import Uncertainty
 
 #: A fall over which a target is close to linear in an end of the support.
@@ -278,9 +278,6 @@ class Intervals:
         """The extremes of a function where the objective is within ``drop`` of its peak."""
         uncertainty, values = self._uncertainty, self._estimates
         best = uncertainty.flatten(values)
-        if function(best) == math.inf:
-            largest_reciprocal = self._region(lambda point: 1 / function(point), drop)[1]
-            return 1 / largest_reciprocal if largest_reciprocal else math.inf, math.inf
 
         def fall(point: Array) -> float:
             if any(not low <= value <= high for value, (*_, (low, high)) in zip(point, uncertainty.elements)):
@@ -289,7 +286,7 @@ class Intervals:
             return math.inf if math.isnan(objective) else self.logpost - objective
 
         frame = Frame(uncertainty, best, self._edge_moves(best, drop))
-        return profile_end(frame, fall, function, drop, -1), profile_end(frame, fall, function, drop, 1)
+        return profile_ends(frame, fall, function, drop)
 
     def _edge_moves(self, best: Array, drop: float) -> list[tuple[int, Array]]:
         """For each number without a standard error, a move away from its edge by about the interval's

@@ -14,6 +14,8 @@ Function = Callable[[Array], float]
 
 #: A region that reaches this many standard errors is taken to have no end.
 _FARTHEST = 1e4
+#: The shares of the way to the edge at which a function is seen to turn back.
+_ALONG_RAY = (0, 0.01, 0.1, 0.3, 0.55, 0.8, 0.95, 1)
 
 
 class Frame:
@@ -56,68 +58,40 @@ class Frame:
         )
 
 
-def _tangent_end(frame: Frame, fall: Function, function: Function, drop: float, z: Array) -> Array | None:
-    """The highest point of ``function`` on the region's edge near z; ``None`` unless it is found quickly.
-
-    There the two gradients are parallel. Each round moves by their difference, which is Newton's step if the
-    objective is −|z|² / 2, and along the ray back to the edge.
-    """
-    last = math.inf
-    for _ in range(12):
-        # The function may not be asked about an impossible point.
-        if not drop / 4 < (fallen := fall(frame.at(z))) < 4 * drop:
-            return None
-        if last < 2e-5:
-            return z
-        if not (np.isfinite(pull := frame.slopes(fall, z)).all() and (outwards := pull @ z) > 0):
-            return None
-        if not (np.isfinite(push := frame.slopes(function, z)).all() and (rise := push @ z) > 0):
-            return None
-        turn = (push * (outwards / rise) - pull) * (z @ z / outwards)
-        move = turn + z * (drop - fallen - turn @ pull) / outwards
-        if not (length := math.hypot(*move)) < 0.7 * last:
-            return None
-        z, last = z + move, length
-    return None
+class _EndlessError(Exception):
+    """The function is infinite somewhere in the region."""
 
 
-def _inner_peak(frame: Frame, fall: Function, function: Function, drop: float, end: Array) -> float:
-    """The highest value of ``function`` inside the region, if it turns back on the way to the edge at
-    ``end``."""
-    from scipy.optimize import minimize
-
-    def loss(z: Array) -> float:
-        value = function(point) if fall(point := frame.at(z)) <= drop else math.nan
-        return math.inf if math.isnan(value) else -value
-
-    shares = np.array([0, 0.01, 0.1, 0.3, 0.55, 0.8, 0.95, 1])
-    values = np.nan_to_num([function(frame.at(share * end)) for share in shares], nan=-np.inf)
-    if not 0 < (best := int(values.argmax())) < len(shares) - 1 or values[best] <= values[-1]:
-        return -math.inf
-    start = shares[best] * end
-    simplex = np.vstack([start, start - 0.02 * np.diag(np.where(end < 0, -1, 1))])
-    options: Any = {"initial_simplex": simplex, "xatol": 1e-11, "fatol": math.inf}
-    return -float(minimize(loss, start, method="Nelder-Mead", options=options).fun)
-
-
-def profile_end(frame: Frame, fall: Function, function: Function, drop: float, sign: int) -> float:
-    """The extreme of ``function`` over the region in which the objective has fallen by at most ``drop``.
+class _Search:
+    """The highest value of a function over the region in which the objective has fallen by at most ``drop``.
 
     Each direction from a centre meets the region's edge at a distance found by bracketing, so impossible
-    points do no harm. The best direction is then sought, and the centre moved towards it, which follows a
-    bent region.
+    points do no harm.
     """
-    from scipy.optimize import brentq, minimize
 
-    def edge(centre: Array, direction: Array) -> Array:
+    def __init__(self, frame: Frame, fall: Function, function: Function, drop: float) -> None:
+        self.frame, self.fall, self.function, self.drop = frame, fall, function, drop
+        self.origin = np.zeros(frame.size)
+
+    def height(self, z: Array) -> float:
+        if (value := self.function(self.frame.at(z))) == math.inf:
+            raise _EndlessError
+        return -math.inf if math.isnan(value) else value
+
+    def fallen(self, z: Array) -> float:
+        return self.fall(self.frame.at(z))
+
+    def edge(self, centre: Array, direction: Array) -> Array:
+        from scipy.optimize import brentq
+
         unit = direction / np.linalg.norm(direction)
 
         def excess(distance: float) -> float:
-            return float(
-                np.sqrt(np.clip(fall(frame.at(centre + distance * unit)), 0, 100 * drop)) - np.sqrt(drop)
+            return math.sqrt(min(max(self.fallen(centre + distance * unit), 0), 100 * self.drop)) - math.sqrt(
+                self.drop
             )
 
-        near, far = 0.0, 1.1 * np.sqrt(2 * drop)
+        near, far = 0.0, 1.1 * math.sqrt(2 * self.drop)
         while excess(far) < 0 and far < _FARTHEST:
             near, far = far, 1.6 * far
         if far >= _FARTHEST:
@@ -125,58 +99,130 @@ def profile_end(frame: Frame, fall: Function, function: Function, drop: float, s
         # The root may be a wall with impossible points beyond it.
         return np.asarray(centre + (1 - 1e-11) * brentq(excess, near, far, xtol=1e-12, rtol=1e-12) * unit)
 
-    def signed(point: Array) -> float:
-        return sign * function(point)
-
-    centre, slopes = np.zeros(frame.size), np.nan_to_num(frame.slopes(function), posinf=0, neginf=0)
-    at_best = function(frame.at(centre))
-    trials = (
-        [sign * slopes, *np.eye(frame.size), *-np.eye(frame.size)]
-        if frame.size <= 4 or not slopes.any()
-        else [sign * slopes]
-    )
-    ends = [edge(centre, trial) for trial in trials if trial.any()]
-    gains = [sign * (function(frame.at(end)) - at_best) for end in ends]
-    is_bounded = slopes.any() and np.linalg.norm(ends[0]) < _FARTHEST
-    inner = _inner_peak(frame, fall, signed, drop, ends[0]) if is_bounded else -math.inf
-    if not max(gains, default=0) > 0:
-        return sign * max(inner, sign * at_best)
-    best, scale = ends[int(np.nanargmax(gains))], float(np.nanmax(gains))
-    if frame.is_regular and np.linalg.norm(best) < _FARTHEST:
-        found = _tangent_end(frame, fall, signed, drop, best)
-        if found is not None and (value := signed(frame.at(found))) >= sign * at_best + (1 - 1e-7) * scale:
-            return sign * max(value, inner)
-
-    def loss(direction: Array) -> float:
-        return float(-np.arcsinh(sign * (function(frame.at(edge(centre, direction))) - at_best) / scale))
-
-    lowest = -np.arcsinh(1.0)
-    for _ in range(20 if frame.size > 1 and np.isfinite(scale) else 0):
-        start = (best - centre) / np.linalg.norm(best - centre)
-        result = minimize(loss, start, method="BFGS", options={"gtol": 1e-5, "eps": 1e-6, "maxiter": 100})
-        if not result.success and frame.size <= 4:
-            result = minimize(loss, result.x, method="Nelder-Mead", options={"xatol": 1e-5, "fatol": 1e-9})
-        gained, lowest = lowest - result.fun, min(lowest, result.fun)
-        best = edge(centre, result.x) if gained > 0 else best
-        if (
-            (gained < 1e-7 and centre.any())
-            or (result.success and np.linalg.norm(best) < 2 * np.sqrt(2 * drop))
-            or np.linalg.norm(best) >= _FARTHEST
-        ):
-            break
-        centre = next(
-            (
-                inside
-                for share in (0.7, 0.3)
-                if fall(frame.at(inside := centre + share * (best - centre))) < drop
-            ),
-            centre,
+    def highest(self) -> float:
+        frame, at_best = self.frame, self.height(self.origin)
+        slopes = np.nan_to_num(frame.slopes(self.function), posinf=0, neginf=0)
+        axes = [*np.eye(frame.size), *-np.eye(frame.size)] if frame.size <= 4 or not slopes.any() else []
+        ends = [self.edge(self.origin, trial) for trial in (slopes, *axes) if trial.any()]
+        inner = max([at_best, *map(self._inner_peak, ends[:9])])
+        if frame.size > 1 and not slopes.any():
+            ends.append(self._highest_step(ends))
+        heights = [self.height(end) for end in ends]
+        if not (top := max(heights, default=-math.inf)) > at_best:
+            return inner
+        # From an infinite value, gains are measured against a finite one.
+        base = at_best if at_best > -math.inf else top - (abs(top) or 1)
+        best = ends[heights.index(top)]
+        found = self._tangent_end(best) if frame.is_regular and np.linalg.norm(best) < _FARTHEST else None
+        if found is not None and (value := self.height(found)) >= top - 1e-7 * (top - base):
+            return max(value, inner)
+        best = self._followed(best, base, top - base) if frame.size > 1 else best
+        value = self.height(best)
+        is_far = np.linalg.norm(best) >= _FARTHEST
+        return (
+            math.inf
+            if is_far and abs(value - self.height(best / 2)) > 1e-3 * (value - base)
+            else max(value, inner)
         )
-    else:
-        if frame.size > 1 and np.isfinite(scale):
-            raise ConvergenceError("the search for the interval's end did not settle; try method='wald'")
-    value = function(frame.at(best))
-    is_endless = np.linalg.norm(best) >= _FARTHEST and abs(value - function(frame.at(best / 2))) > 1e-3 * abs(
-        value - at_best
-    )
-    return sign * (np.inf if is_endless else max(sign * value, inner))
+
+    def _tangent_end(self, z: Array) -> Array | None:
+        """The highest point on the edge near z; ``None`` unless it is found quickly.
+
+        There the two gradients are parallel. Each round moves by their difference, which is Newton's step if
+        the objective is −|z|² / 2, and along the ray back to the edge.
+        """
+        last = math.inf
+        for _ in range(12):
+            # The function may not be asked about an impossible point.
+            if not self.drop / 4 < (fallen := self.fallen(z)) < 4 * self.drop:
+                return None
+            if last < 2e-5:
+                return z
+            if not (
+                np.isfinite(pull := self.frame.slopes(self.fall, z)).all() and (outwards := pull @ z) > 0
+            ):
+                return None
+            if not (
+                np.isfinite(push := self.frame.slopes(self.function, z)).all() and (rise := push @ z) > 0
+            ):
+                return None
+            turn = (push * (outwards / rise) - pull) * (z @ z / outwards)
+            move = turn + z * (self.drop - fallen - turn @ pull) / outwards
+            if not (length := math.hypot(*move)) < 0.7 * last:
+                return None
+            z, last = z + move, length
+        return None
+
+    def _followed(self, best: Array, base: float, scale: float) -> Array:
+        """The best direction is sought, and the centre moved towards it, which follows a bent region."""
+        from scipy.optimize import minimize
+
+        def loss(direction: Array) -> float:
+            return min(-math.asinh((self.height(self.edge(centre, direction)) - base) / scale), 1e3)
+
+        centre, lowest = self.origin, -math.asinh(1.0)
+        for _ in range(20):
+            start = (best - centre) / np.linalg.norm(best - centre)
+            result = minimize(loss, start, method="BFGS", options={"gtol": 1e-5, "eps": 1e-6, "maxiter": 100})
+            if not result.success and self.frame.size <= 4:
+                result = minimize(
+                    loss, result.x, method="Nelder-Mead", options={"xatol": 1e-5, "fatol": 1e-9}
+                )
+            gained, lowest = lowest - result.fun, min(lowest, result.fun)
+            best = self.edge(centre, result.x) if gained > 0 else best
+            is_near = result.success and np.linalg.norm(best) < 2 * math.sqrt(2 * self.drop)
+            if (gained < 1e-7 and centre.any()) or is_near or np.linalg.norm(best) >= _FARTHEST:
+                return best
+            steps = (centre + share * (best - centre) for share in (0.7, 0.3))
+            centre = next((inside for inside in steps if self.fallen(inside) < self.drop), centre)
+        raise ConvergenceError("the search for the interval's end did not settle; try method='wald'")
+
+    def _highest_step(self, ends: list[Array]) -> Array:
+        """For a function with no slope, such as a count's quantile. Directions are drawn ever closer to the
+        middle of those that have reached the highest step so far, where the next one would begin."""
+        rng, found = np.random.default_rng(0), [(self.height(end), end) for end in ends]
+        for spread in np.geomspace(2, 0.02, 8) / math.sqrt(self.frame.size):
+            top = max(height for height, _ in found)
+            middle = np.sum(
+                [end / (np.linalg.norm(end) or 1) for height, end in found if height == top], axis=0
+            )
+            middle /= np.linalg.norm(middle) or 1
+            for noise in rng.normal(size=(min(6 * self.frame.size, 60), self.frame.size)):
+                found.append((self.height(end := self.edge(self.origin, middle + spread * noise)), end))
+        return max(found, key=lambda pair: pair[0])[1]
+
+    def _inner_peak(self, end: Array) -> float:
+        """The highest value inside the region, if the function turns back on the way to the edge at
+        ``end``."""
+        from scipy.optimize import minimize
+
+        if np.linalg.norm(end) >= _FARTHEST:
+            return -math.inf
+        heights = [self.height(share * end) for share in _ALONG_RAY]
+        if (top := max(heights)) <= max(heights[0], heights[-1]):
+            return -math.inf
+        start = _ALONG_RAY[heights.index(top)] * end
+        simplex = np.vstack([start, start - 0.02 * np.diag(np.where(end < 0, -1, 1))])
+        options: Any = {"initial_simplex": simplex, "xatol": 1e-11, "fatol": math.inf}
+        with np.errstate(invalid="ignore"):
+            found = minimize(
+                lambda z: -self.height(z) if self.fallen(z) <= self.drop else math.inf,
+                start,
+                method="Nelder-Mead",
+                options=options,
+            )
+        # Beside a pole the values grow as the search closes in, far past any that the ray has met.
+        gain, spread = -found.fun - top, top - min(heights)
+        return math.inf if gain > 1e8 * spread else -float(found.fun)
+
+
+def profile_ends(frame: Frame, fall: Function, function: Function, drop: float) -> tuple[float, float]:
+    """The extremes of ``function`` over the region in which the objective has fallen by at most ``drop``."""
+
+    def highest(signed: Function) -> float:
+        try:
+            return _Search(frame, fall, signed, drop).highest()
+        except _EndlessError:
+            return math.inf
+
+    return 0.0 - highest(lambda point: -function(point)), highest(function)

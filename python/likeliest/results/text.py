@@ -101,9 +101,17 @@ def number(value: float, stderr: float = math.nan) -> str:
     return f"{value:.{min(max(digits, 4), 17)}g}"
 
 
+def distinct_texts(labels: Sequence[Any]) -> list[str]:
+    """Labels as text, quoted if two would otherwise look alike, as 1 and "1" do."""
+    texts = list(map(str, labels))
+    return texts if len(set(texts)) == len(texts) else list(map(repr, labels))
+
+
 def entries(values: dict[str, Any], model: Model | None = None) -> Iterator[tuple[str, tuple[int, ...], str]]:
     """The name, index and label of each number in some parameters."""
-    labels = {} if model is None else labels_by_name(model)
+    labels = (
+        {} if model is None else {name: distinct_texts(own) for name, own in labels_by_name(model).items()}
+    )
     for name, value in values.items():
         for index in np.ndindex(np.shape(value)):
             marks = [labels[name][index[0]]] if name in labels else index
@@ -181,9 +189,9 @@ def grid_report(grid: Any) -> Report:
     except Error as error:
         notes.append(f"no posterior: {error}")
     notes += [
-        f"the peak is at an end of the axis for {axis.name}, which cuts the posterior off; widen that axis"
+        f"the posterior is still high at an end of the axis for {axis.name}, and is cut off; widen that axis"
         for axis in grid._axes
-        if "MAP" in columns and axis.cuts_off(columns["MAP"][axis.name])
+        if "2.5%" in columns and axis.cuts_off(grid.marginal(axis.name))
     ]
     rows = []
     for name, index, label in entries(columns.get("MLE", {})):

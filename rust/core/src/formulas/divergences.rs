@@ -33,7 +33,7 @@ fn exp_excess<V: Lanes>(x: V) -> V {
 /// a ln(a / b) − a + b, given b − a.
 #[inline(always)]
 fn counts<V: Lanes>(a: V, b: V, difference: V) -> V {
-    V::select(a.equals(0.0), b, a * excess_by(b, a, difference))
+    V::select(a.le(b * 1e-300), b, a * excess_by(b, a, difference))
 }
 
 #[inline(always)]

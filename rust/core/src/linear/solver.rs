@@ -149,14 +149,10 @@ impl Solver<'_> {
             self.within_ends(start)
         } else {
             let from = |start: Point| climb(objective, Curvature::of(objective), start, self.options);
-            let starts = std::iter::successors(Some(start), |start| widened(objective, start));
-            let mut ascents = starts.take(40).map(from);
-            let first = ascents.next().expect("there is always a start");
-            if first.end == End::Infeasible {
-                ascents.find(|own| own.end != End::Infeasible).unwrap_or(first)
-            } else {
-                first
-            }
+            let first = from(start.clone());
+            let tries = if first.end == End::Infeasible { 40 } else { 0 };
+            let wider = (1..=tries).map_while(|power| widened(objective, &start, 2f64.powi(power)));
+            wider.map(from).find(|own| own.end != End::Infeasible).unwrap_or(first)
         };
         // An index of −1 is no maximum, since the likelihood is unbounded past it.
         let kind = |param: usize| regression.family.as_ref().map(|family| family.spec().params[param].kind);

@@ -128,20 +128,28 @@ pub fn unit_of(regression: &Regression, index: usize, theta: &[f64]) -> f64 {
     family.map_or(1.0, |family| power_of_two(family.spec().unit(theta, regression.predictors[index].param)))
 }
 
-/// The point with twice the scale, in a family whose tail index bounds its support. A wide enough scale then
-/// reaches every row.
-pub fn widened(objective: &Objective, point: &Point) -> Option<Point> {
+/// In a family whose tail index bounds its support, a point whose support reaches further: its scale is
+/// `factor` times as large or, if that is known, its location has moved by `factor` units.
+pub fn widened(objective: &Objective, point: &Point, factor: f64) -> Option<Point> {
     let (regression, mut point) = (objective.regression, point.clone());
     let spec = regression.family.as_ref()?.spec();
-    let scale = spec.position(|kind| kind == Kind::TailIndex).and(spec.position(Kind::is_width))?;
+    let (xi, scale) = (spec.position(|kind| kind == Kind::TailIndex)?, spec.position(Kind::is_width)?);
     if objective.scalars.contains(&scale) {
-        point.theta[scale] = (2.0 * point.theta[scale]).min(objective.bounds(scale)[1]);
+        point.theta[scale] = (factor * point.theta[scale]).min(objective.bounds(scale)[1]);
         return Some(point);
     }
-    let index = regression.find(Kind::is_width)?;
-    let (mut raw, intercept) = (objective.raw(&point.gamma), regression.predictors[index].features.len());
-    (regression.predictors[index].terms[intercept].roughness() < 2).then_some(())?;
-    raw[objective.starts[index] + intercept] += std::f64::consts::LN_2;
+    let can_move = |&index: &usize| {
+        regression.predictors[index].terms.last().is_some_and(|intercept| intercept.roughness() < 2)
+    };
+    let (index, change) = match regression.find(Kind::is_width).filter(can_move) {
+        Some(index) => (index, factor.ln()),
+        None => {
+            let index = regression.find(|kind| kind == Kind::Location).filter(can_move)?;
+            (index, (factor * objective.bases[index].unit).copysign(-point.theta[xi]))
+        }
+    };
+    let mut raw = objective.raw(&point.gamma);
+    raw[objective.starts[index + 1] - 1] += change;
     Some(Point { gamma: objective.gamma_of(&raw), ..point })
 }
 
