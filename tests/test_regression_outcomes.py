@@ -300,3 +300,26 @@ def test_a_bounded_tail_with_a_known_index_has_its_fits_and_profiles():
         slopes = np.linspace(0.2, 0.5, 30001)[:, None]
         logs = lk.GeneralizedPareto(scale=np.exp(end + slopes * X[:, 0]), xi=-0.7).logpdf(x).sum(axis=1)
         assert 2 * (fit.loglik - logs.max()) == pytest.approx(3.841458820694124, rel=1e-2)
+
+
+@pytest.mark.parametrize("model", [lk.Normal(lk.Linear()), lk.Normal(lk.Linear(), var=...)], ids=repr)
+def test_a_response_that_varies_only_in_its_last_digit_is_refused(model):
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    with pytest.raises(lk.NoEstimateError, match="the response differ only in their last digits"):
+        lk.fit(model, 2.0**53 - np.arange(12) * 7 % 24, data=X)
+    assert lk.fit(model, np.full(12, 2.0**53), data=X).status == "boundary"
+
+
+@pytest.mark.parametrize("family", [lk.Poisson, lambda slot: lk.Normal(slot, 1)])
+def test_tiny_weights_keep_their_log_likelihood_beside_a_prior(family):
+    X, y = np.random.default_rng(0).normal(size=(12, 2)), np.arange(12) % 5
+    fit = lk.fit(family(lk.Linear(coef=lk.Normal(0, 1))), y, data=X, weights=np.full(12, 1e-17))
+    assert fit.loglik == pytest.approx(1e-17 * fit.predict(X).loglik(y), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("family", [lk.Normal, lk.Laplace, lk.Logistic])
+@pytest.mark.parametrize(("response", "predictor"), [(1e9, 1e-300), (1e-100, 1e250)])
+def test_a_coefficient_beyond_doubles_is_refused(family, response, predictor):
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    with pytest.raises(lk.Error):
+        lk.fit(family(lk.Linear()), response * (X[:, 0] + np.arange(12)), data=predictor * X)

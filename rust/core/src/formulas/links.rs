@@ -9,5 +9,6 @@ pub fn exp<V: Lanes>([eta, ..]: [V; 4]) -> V {
 
 #[inline(always)]
 pub fn logistic<V: Lanes>([eta, ..]: [V; 4]) -> V {
-    ((-eta).exp() + 1.0).recip()
+    let small = (-eta.magnitude()).exp();
+    small.except(eta.above(0.0), 1.0) / (small + 1.0)
 }

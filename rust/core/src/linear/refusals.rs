@@ -111,12 +111,15 @@ pub fn check_digits(objective: &Objective, raw: &[f64], theta: &[f64], name: Nam
         ))
     };
     let (Objective { regression, data, .. }, extent) = (objective, objective.data.extent);
-    // Least squares refines its residuals in twice the precision.
+    // Least squares refines its residuals in twice the precision, so it can tell an exact fit.
+    let is_refined = regression.is_least_squares(data);
     let has_lost_width = |family: &Model| {
         let is_lost = |&param: &usize| {
-            family.spec().params[param].kind.is_width() && theta[param] < 1e-13 * objective.reach()
+            let kind = family.spec().params[param].kind;
+            let width = if kind == Kind::Variance { theta[param].sqrt() } else { theta[param] };
+            kind.is_width() && width < 1e-13 * objective.reach() && !(is_refined && width == 0.0)
         };
-        !regression.is_least_squares(data) && objective.scalars.iter().any(is_lost)
+        objective.scalars.iter().any(is_lost)
     };
     if extent.max - extent.min < 1e-14 * extent.max.abs()
         && regression.family.as_ref().is_some_and(has_lost_width)
@@ -124,6 +127,16 @@ pub fn check_digits(objective: &Objective, raw: &[f64], theta: &[f64], name: Nam
         return Err(refusal("the response"));
     }
     for (index, basis, range) in objective.outputs() {
+        let is_beyond = |&line: &usize| {
+            let is_free = !matches!(regression.predictors[index].terms[basis.order[line]], Term::Known(_));
+            !raw[range.start + basis.order[line]].is_finite() || is_free && basis.step(line) < 1e-312
+        };
+        if let Some(line) = (0..range.len()).find(is_beyond) {
+            return Err(Error::NoEstimate(format!(
+                "the coefficient of {} is beyond the range of doubles; change the units of the data",
+                name(index, basis.order[line])
+            )));
+        }
         let rounding =
             |line: usize| raw[range.start + basis.order[line]] * basis.centres[line] * f64::EPSILON;
         let is_lost = |&line: &usize| {

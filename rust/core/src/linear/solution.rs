@@ -77,6 +77,12 @@ impl<'a> Solution<'a> {
         };
         balance(&regression, &mut raw, 0..regression.predictors[0].terms.len());
         let logprior = objective.log_prior(&point);
+        // Under tiny weights the log-likelihood is lost in the rounding of the prior.
+        let is_lost = 1e-6 * logprior.abs() > (value - logprior).abs() + objective.data.weight;
+        let anew = || {
+            objective.likelihood(&Point { gamma: objective.gamma_of(&raw), ..point.clone() }, &[], None).value
+        };
+        let loglik = if is_lost { anew() } else { value - logprior };
         trace.last_mut().into_iter().for_each(|last| *last = value);
         let (weight, extent, bases) =
             (objective.data.weight, objective.data.extent, objective.bases.to_vec());
@@ -92,7 +98,7 @@ impl<'a> Solution<'a> {
             raw,
             theta: point.theta,
             status,
-            loglik: value - logprior,
+            loglik,
             logprior,
             weight,
             trace,
