@@ -40,11 +40,10 @@ class Frame:
         point, best = self._best.copy(), self._best[self._inner]
         move = self._moves @ z[len(self._edge_moves) :]
         with np.errstate(all="ignore"):
-            point[self._inner] = np.where(
-                self._is_positive, best * np.exp(np.clip(move / best, -500, 500)), best + move
-            )
-            for (place, inwards), share in zip(self._edge_moves, z / 2):
-                share = abs(share) if self._best[place] in self._ends[:, place] else share
+            growth = np.exp(np.minimum(np.maximum(move / best, -500), 500))
+            point[self._inner] = np.where(self._is_positive, best * growth, best + move)
+            for (place, inwards), length in zip(self._edge_moves, z):
+                share = (abs(length) if self._best[place] in self._ends[:, place] else length) / 2
                 if self._best[place] == np.inf:
                     point[place] = 1 / (share * inwards[place])
                 else:
@@ -219,9 +218,19 @@ class _Search:
 def profile_ends(frame: Frame, fall: Function, function: Function, drop: float) -> tuple[float, float]:
     """The extremes of ``function`` over the region in which the objective has fallen by at most ``drop``."""
 
+    # Both searches follow the same axes to the edge.
+    known: dict[bytes, float] = {}
+
+    def remembered(point: Array) -> float:
+        if (key := point.tobytes()) not in known:
+            if len(known) * len(key) > 1 << 22:
+                known.clear()
+            known[key] = fall(point)
+        return known[key]
+
     def highest(signed: Function) -> float:
         try:
-            return _Search(frame, fall, signed, drop).highest()
+            return _Search(frame, remembered, signed, drop).highest()
         except _EndlessError:
             return math.inf
 
