@@ -79,7 +79,8 @@ class Binomial(Counts):
         return np.where(p == 1, n, 0.0), np.where(p == 0, 0.0, n)
 
     def _span(self, share: float) -> tuple[Any, Any]:
-        n = self._trials()[0] + 0 * self._trials()[1]
+        n, p = self._trials()
+        n = n + 0 * p
         return (0 * n, n) if n.max(initial=0) <= 64 else super()._span(share)
 
     def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:

@@ -14,10 +14,8 @@ from .coefficients import affine
 from .leaf import Member, Pattern, Site
 from .model import EMPTY, Model, Slot, Values, frozen, is_free
 from .numerics import special
-from .real import Normal
+from .real import STANDARD_NORMAL
 from .vector import Vector, length_of, vector_slot
-
-_STANDARD = Normal(0, 1)
 
 
 def check_covariance(matrices: Array, name: str) -> None:
@@ -130,7 +128,7 @@ class MultivariateNormal(Vector):
 
     def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, cov = self.params.values()
-        draws = _STANDARD._sample((math.prod(shape), len(mean)), rng)
+        draws = STANDARD_NORMAL._sample((math.prod(shape), len(mean)), rng)
         return affine(draws, np.linalg.cholesky(cov), mean).reshape(*shape, len(mean))
 
     def _imputed(self, x: Array) -> Array:

@@ -66,6 +66,9 @@ class Normal(Symmetric):
         return np.log(self._placement()[1]) + _HALF_LOG_TAU + 0.5
 
 
+STANDARD_NORMAL = Normal(0, 1)
+
+
 class Laplace(Symmetric):
     """The double exponential. Its location's estimate is the median.
 

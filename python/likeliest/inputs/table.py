@@ -120,8 +120,7 @@ class Table:
         if self._is_vector:
             hint = (
                 f"it is a {type(self._source).__name__}, but columns come in a frame, a dict or a matrix, "
-                "and "
-                "a series of those in lk.Chunks"
+                "and a series of those in lk.Chunks"
             )
         raise DataError(f"{self.name} has no column {key!r}; {hint}")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..distributions.model import Model, Values
-from ..distributions.real import Normal
+from ..distributions.real import STANDARD_NORMAL
 from ..distributions.walk import angles
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array, one_of, require, show, suggestion, whole_number
@@ -20,7 +20,6 @@ from .uncertainty import Uncertainty
 
 #: A fall over which a target is close to linear in an end of the support.
 _SHORT_DROP = 0.1
-_STANDARD = Normal(0, 1)
 
 
 def check_level(level: Any) -> float:
@@ -31,7 +30,7 @@ def check_level(level: Any) -> float:
 
 def wald_multiple(level: Any) -> float:
     """The standard errors that a Wald interval reaches."""
-    return float(_STANDARD._quantile(np.asarray((1 - check_level(level)) / 2), upper=True))
+    return float(STANDARD_NORMAL._quantile(np.asarray((1 - check_level(level)) / 2), upper=True))
 
 
 class Intervals:
@@ -123,8 +122,7 @@ class Intervals:
             hint = "" if target in self.params else suggestion((inside or [target])[0], inside or self.names)
             raise DataError(
                 f"{target!r} {reason}; the estimated parameters are {show(list(self._estimates))}, and "
-                "fit.names "
-                f"lists their entries{'; ' * bool(hint)}{hint}"
+                f"fit.names lists their entries{'; ' * bool(hint)}{hint}"
             )
         if method == "bootstrap":
             return self._bootstrap(target, level, whole_number(n_resamples, "n_resamples", 20, 10**7), rng)
