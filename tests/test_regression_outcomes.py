@@ -323,3 +323,48 @@ def test_a_coefficient_beyond_doubles_is_refused(family, response, predictor):
     X = np.random.default_rng(0).normal(size=(12, 2))
     with pytest.raises(lk.Error):
         lk.fit(family(lk.Linear()), response * (X[:, 0] + np.arange(12)), data=predictor * X)
+
+
+@pytest.mark.parametrize(
+    ("family", "x", "hits", "misses", "ways"),
+    [(lk.Bernoulli, 0, 0, 1, 1), (lambda p: lk.Binomial(5, p), 3, 3, 2, 10), (lk.Geometric, 4, 1, 3, 1)],
+)
+@pytest.mark.parametrize("blank", [[], [np.nan]])
+def test_a_predicted_probability_near_one_keeps_the_chance_of_failure(family, x, hits, misses, ways, blank):
+    logits = np.array([-50, 0, 9, 20, 36, 40, 200, 800, *blank])
+    dist = family(lk.Linear(coef=[1], intercept=0)).given(logits[:, None])
+    expected = np.log(ways) + hits * special.log_expit(logits) + misses * special.log_expit(-logits)
+    assert_allclose(dist.logpdf(x), expected, rtol=1e-13)
+    assert_allclose(dist.pdf(x), np.exp(expected), rtol=1e-12)
+    assert_array_equal(dist.logpdf(-1)[:8], -np.inf)
+
+
+def test_predictions_give_the_log_likelihood_beside_a_confident_mistake():
+    rng = np.random.default_rng(0)
+    X = np.append(rng.normal(size=5000), 15)[:, None]
+    y = np.append(rng.random(5000) < special.expit(4 * X[:-1, 0]), False)
+    fit = lk.fit(lk.Bernoulli(lk.Linear()), y, data=X)
+    assert fit.predict(X).mean()[-1] == 1
+    assert fit.predict(X).loglik(y) == pytest.approx(fit.loglik, rel=1e-12)
+
+
+def test_weights_that_magnify_rounding_are_refused():
+    """Three rows leave a sigma of about 1e-24, far below the spacing of their predictions."""
+    refusals = []
+    for rng in map(np.random.default_rng, range(40)):
+        X, y = rng.gamma(2, size=(3, 2)), rng.normal(size=3)
+        try:
+            fit = lk.fit(lk.Normal(lk.Linear()), y, data=X, weights=np.full(3, 1e19), regularize=True)
+        except lk.Error as error:
+            refusals.append(str(error))
+        else:
+            assert fit.status == "boundary" or 1e19 * fit.predict(X).loglik(y) == pytest.approx(fit.loglik)
+    assert any("cap the weights" in refusal for refusal in refusals)
+
+
+@pytest.mark.parametrize("family", [lk.Normal, lk.Laplace, lk.Logistic])
+def test_uneven_weights_alone_are_no_reason_to_refuse(family):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
+    fit = lk.fit(family(lk.Linear()), y, data=X, weights=np.repeat([1e12, 1e-12], 30))
+    assert_allclose(estimates(fit), estimates(lk.fit(family(lk.Linear()), y[:30], data=X[:30])), rtol=1e-6)

@@ -56,7 +56,33 @@ class Counts(Family):
         return size >= 2048 and self.mean() + 10 * np.sqrt(self.var()) < size / 64
 
 
-class Binomial(Counts):
+class Trials(Counts):
+    """Counts in trials that each succeed with probability ``p``."""
+
+    def _failures(self, x: Array) -> Any:
+        raise NotImplementedError
+
+    def _lost_logits(self) -> Array | None:
+        """A regression's logits, if ``p`` is so near one that it has lost the digits of 1 − p."""
+        logits: Array | None = vars(self).get("_compiled_logits")
+        return None if logits is None or core.lies_within(logits, -np.inf, 8) else logits
+
+    def _log_probability(self, event: str, *x: Any) -> Array:
+        if event != "equal" or (logits := self._lost_logits()) is None:
+            return super()._log_probability(event, *x)
+        p = np.minimum(self._slots["p"], 1 - 2**-53)
+        logs: Array = self._with_unchecked({"p": p})._log_probability(event, *x)
+        with np.errstate(all="ignore"):
+            shift = self._failures(*x) * (-np.logaddexp(0, logits) - np.log1p(-p))
+            return np.asarray(np.where((logits > 8) & np.isfinite(logs), logs + shift, logs))
+
+    def _probability(self, event: str, x: Array) -> Array:
+        if event == "equal" and self._lost_logits() is not None:
+            return np.asarray(np.exp(self._log_probability(event, x)))
+        return super()._probability(event, x)
+
+
+class Binomial(Trials):
     """The successes in ``n`` trials. ``n`` is never estimated, and may differ by row.
 
     >>> lk.fit(lk.Binomial(10), [7]).params["p"]
@@ -73,6 +99,9 @@ class Binomial(Counts):
     def _trials(self) -> tuple[Any, Any]:
         n, p = [np.float64(1), *self._values][-2:]
         return n, p
+
+    def _failures(self, x: Array) -> Any:
+        return self._trials()[0] - x
 
     def _ends(self) -> tuple[Any, Any]:
         n, p = self._trials()
@@ -171,7 +200,7 @@ class BetaBinomial(Counts):
         return n * a / (a + b) * b / (a + b) * (a + b + n) / (a + b + 1)
 
 
-class Geometric(Counts):
+class Geometric(Trials):
     """The number of trials up to and including the first success: 1, 2, …
 
     >>> lk.fit(lk.Geometric(), [1, 3]).params["p"]
@@ -182,6 +211,9 @@ class Geometric(Counts):
 
     def __init__(self, p: Slot = EMPTY) -> None:
         self._fill({"p": p})
+
+    def _failures(self, x: Array) -> Any:
+        return x - 1.0
 
     def _ends(self) -> tuple[Any, Any]:
         return 1.0, np.where(self._values[0] == 1, 1.0, np.inf)

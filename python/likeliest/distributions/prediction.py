@@ -1,6 +1,6 @@
 """The distribution of each new row, under a model whose slots read columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..logspace import softmax
 from .categorical import Categorical
 from .coefficients import packed
 from .design import Design
+from .discrete import Trials
 from .linear import Linear
 from .model import EMPTY
 from .stack import CategoricalStack, stacked
@@ -61,9 +62,9 @@ class Predictor(NamedTuple):
     def distribution(self, eta: Array, is_finite: bool) -> Any:
         if isinstance(self.blank, Categorical):
             return CategoricalStack(self.blank, {"probs": softmax(eta, axis=1)}, (len(eta),))
-        domains = self.blank._form.domains
-        values = {name: linked_values(domains[name], eta[:, at]) for at, name in enumerate(self.names)}
-        return self.blank._with_unchecked(values) if is_finite else stacked(self.blank, values, (len(eta),))
+        values = linked(self.blank, self.names, eta)
+        dist = self.blank._with_unchecked(values) if is_finite else stacked(self.blank, values, (len(eta),))
+        return keeping_logits(dist, eta) if self.names else dist
 
 
 def of_plain_matrix(model: Any, data: Any) -> Any:
@@ -124,6 +125,17 @@ def given(model: Any, data: Any, known: Mapping[str, Any], is_own: bool = False)
     return predictor.distribution(eta, is_finite)
 
 
-def linked_values(domain: Any, eta: Array) -> Array:
-    link = "logistic" if domain.high < np.inf else "exp" if domain.low > -np.inf else None
-    return core.closed_form(link, eta) if link else eta
+def linked(family: Any, names: Iterable[str], eta: Array) -> dict[str, Array]:
+    """The named parameters, from a column of linear predictors for each."""
+    values = {}
+    for at, name in enumerate(names):
+        domain = family._form.domains[name]
+        link = "logistic" if domain.high < np.inf else "exp" if domain.low > -np.inf else None
+        values[name] = core.closed_form(link, eta[:, at]) if link else eta[:, at]
+    return values
+
+
+def keeping_logits(dist: Any, eta: Array) -> Any:
+    if isinstance(getattr(dist, "model", dist), Trials):
+        vars(dist)["_compiled_logits"] = eta[:, 0]
+    return dist

@@ -181,7 +181,9 @@ class ScalarStack(Stack):
             return np.full(np.broadcast_shapes(shape, self.shape), np.nan)
         donor = self._is_blank.argmin()
         values = {name: np.where(self._is_blank, own.flat[donor], own) for name, own in self._values.items()}
-        return np.where(self._is_blank, np.nan, method(self.model._with_unchecked(values)))
+        filled = self.model._with_unchecked(values)
+        vars(filled)["_compiled_logits"] = vars(self).get("_compiled_logits")
+        return np.where(self._is_blank, np.nan, method(filled))
 
     def _at(self, name: str, x: Any, event_ndim: int = 0, **options: Any) -> Any:
         values = as_numbers(x, "x")

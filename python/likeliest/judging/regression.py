@@ -7,7 +7,7 @@ import numpy as np
 from ..distributions.categorical import Categorical
 from ..distributions.linear import Linear
 from ..distributions.model import Values
-from ..distributions.prediction import linked_values
+from ..distributions.prediction import keeping_logits, linked
 from ..distributions.stack import CategoricalStack
 from ..engines.linear import LinearFit
 from ..inputs.arrays import Array
@@ -16,16 +16,18 @@ from ..logspace import softmax
 from ..results.fit import Fit
 
 
-def row_estimates(fit: LinearFit) -> Values:
+def _etas(fit: LinearFit) -> Array:
+    design = fit._bound.design
+    return fit._bound.compiled.predict(design.arrays, design.count, fit._solution.raw)
+
+
+def row_estimates(fit: LinearFit, eta: Array | None = None) -> Values:
     """The estimated parameters of the family; for a ``Linear`` slot, one value for each row."""
-    bound = fit._bound
-    eta = bound.compiled.predict(bound.design.arrays, bound.design.count, fit._solution.raw)
+    bound, eta = fit._bound, _etas(fit) if eta is None else eta
     if bound.family is None:
         return {"probs": softmax(eta, axis=1)}
-    linked = {
-        name: linked_values(bound.family._form.domains[name], own) for name, own in zip(bound.names, eta.T)
-    }
-    return {**{name: value for name, value in fit._estimates.items() if "." not in name}, **linked}
+    shared = {name: value for name, value in fit._estimates.items() if "." not in name}
+    return {**shared, **linked(bound.family, bound.names, eta)}
 
 
 def family_of(fit: Fit) -> Any:
@@ -39,10 +41,10 @@ def row_dist(fit: Fit) -> Any:
     """The distribution of the fit's own rows. A row that does not count may have NaN for a parameter."""
     if not isinstance(fit, LinearFit):
         return fit.dist
-    family, values = family_of(fit), row_estimates(fit)
+    family, values = family_of(fit), row_estimates(fit, eta := _etas(fit))
     if isinstance(family, Categorical):
         return CategoricalStack(family, values, (fit._bound.design.count,))
-    return family._with_unchecked(values)
+    return keeping_logits(family._with_unchecked(values), eta)
 
 
 def offsets_at(model: Any, positions: Array) -> Any:

@@ -37,6 +37,11 @@ impl Basis {
         if self.factor.is_empty() { 0 } else { self.leading }
     }
 
+    /// The same lines as predictions use them: neither centred nor whitened.
+    pub fn plain(&self) -> Self {
+        Self { centres: vec![0.0; self.centres.len()], factor: Vec::new(), ..self.clone() }
+    }
+
     /// Replaces γ with b.
     pub fn unwhiten(&self, values: &mut [f64]) {
         let size = self.whitened();

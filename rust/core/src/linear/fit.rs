@@ -5,7 +5,9 @@ use super::design::Basis;
 use super::newton::{End, MOST_ACTIVE};
 use super::objective::{Objective, Point};
 use super::pass::Loaded;
-use super::refusals::{check, check_bounded, check_digits, collapse, collinear, runaway};
+use super::refusals::{
+    check, check_bounded, check_digits, check_weighted_digits, collapse, collinear, runaway,
+};
 use super::solver::Solver;
 use super::starts::{guesses, unit_of, with_weak_priors};
 use super::{Data, Regression, Solution, Term};
@@ -105,7 +107,10 @@ fn search<'a>(regression: &Regression<'a>, data: &Data, settings: &Settings) -> 
         check_digits(&objective, &raw, &ascent.point.theta, settings.name)?;
     }
     match &ascent.end {
-        End::Maximum | End::Stopped => Ok(Solution::new(regression.clone(), &objective, ascent, raw)),
+        End::Maximum | End::Stopped => {
+            let found = Solution::new(regression.clone(), &objective, ascent, raw);
+            check_weighted_digits(&objective, &found).map(|()| found)
+        }
         End::Runaway(direction) => Err(runaway(&objective, &ascent.point.theta, direction, settings.name)),
         End::Collapse(index) => Err(collapse(regression, *index)),
         End::Infeasible => Err(Error::NoEstimate(

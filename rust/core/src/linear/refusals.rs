@@ -1,13 +1,16 @@
 //! Why a regression is refused, or has no estimate.
 
 use super::basis::Collinear;
+use super::design::Basis;
 use super::fit::Namer;
 use super::newton::MOST_ACTIVE;
-use super::objective::Objective;
-use super::{Data, Regression, Term};
+use super::objective::{Objective, Point};
+use super::{Data, Regression, Solution, Term};
+use crate::data::Column;
 use crate::error::{Error, Result};
 use crate::family::{Kind, Theta};
 use crate::objective::Model;
+use crate::solve::Status;
 
 const REMEDY: &str = "Give the coefficients a prior, or pass regularize=True";
 
@@ -148,6 +151,29 @@ pub fn check_digits(objective: &Objective, raw: &[f64], theta: &[f64], name: Nam
         }
     }
     Ok(())
+}
+
+/// Vast or very uneven weights can magnify the rounding of a prediction, or hide a row in that of the sums.
+/// The rounded coefficients must then still give the likelihood that was found.
+pub fn check_weighted_digits(objective: &Objective, found: &Solution) -> Result<()> {
+    let (data, mean) = (objective.data, objective.data.weight / objective.data.count);
+    let is_extreme = |weights: &Column| {
+        mean > 1e9 || (0..weights.len).map(|row| weights.get(row)).any(|own| own > 0.0 && own < 1e-9 * mean)
+    };
+    if found.status != Status::Converged || !data.weights.as_ref().is_some_and(is_extreme) {
+        return Ok(());
+    }
+    let (bases, data): (Vec<Basis>, _) =
+        (objective.bases.iter().map(Basis::plain).collect(), Data { loaded: None, ..data.clone() });
+    let plain = Objective::new(objective.regression, &data, &bases);
+    let point = Point { gamma: plain.gamma_of(&found.raw), theta: found.theta.clone() };
+    let gap = (plain.likelihood(&point, &[], None).value - found.loglik).abs();
+    if gap <= 1e-6 * (found.loglik.abs() + data.weight) + 1e-320 {
+        return Ok(());
+    }
+    Err(Error::NoEstimate(
+        "the weights are so large or so uneven that rounding the coefficients to double precision changes the likelihood; cap the weights".into(),
+    ))
 }
 
 pub fn runaway(objective: &Objective, theta: &Theta, direction: &[f64], name: Namer) -> Error {

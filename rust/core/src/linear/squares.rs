@@ -33,7 +33,7 @@ impl Squares {
 
     /// Moves the origin to `raw`, with residuals in twice the precision: a step of iterative refinement.
     pub fn refine(&mut self, regression: &Regression, data: &Data, basis: &Basis, raw: Vec<f64>) {
-        let plain = Basis { centres: vec![0.0; raw.len()], factor: Vec::new(), ..basis.clone() };
+        let plain = basis.plain();
         let question = Question {
             gamma: plain.gamma_of(&raw).into(),
             bases: vec![plain].into(),
