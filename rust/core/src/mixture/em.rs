@@ -19,6 +19,8 @@ pub struct Plan<'p> {
     /// Zero never stops early.
     pub tol: f64,
     pub accelerate: bool,
+    /// The run gives up when its pace leaves this value out of reach.
+    pub goal: f64,
     pub on_iteration: Option<&'p (dyn Fn(f64) + Sync)>,
 }
 
@@ -157,6 +159,11 @@ fn quasi_newton(point: &Point, memory: &VecDeque<Secant>) -> Vec<f64> {
     jump
 }
 
+/// Whether 30 more iterations at the pace of the last five would fall short of `goal`.
+fn is_hopeless(trace: &[f64], goal: f64) -> bool {
+    matches!(trace, [_, _, _, _, .., before, _, _, _, _, now] if now + 6.0 * (now - before) < goal)
+}
+
 pub fn run(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Result<Run, Failure> {
     let Start { theta: start, mut memory } = start;
     let effort = if plan.accelerate { Effort::Partial } else { Effort::Exact };
@@ -195,7 +202,7 @@ pub fn run(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Result<
         {
             break true;
         }
-        if trace.len() > plan.max_iter {
+        if trace.len() > plan.max_iter || is_hopeless(&trace, plan.goal) {
             break false;
         }
 

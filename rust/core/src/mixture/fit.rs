@@ -87,11 +87,14 @@ fn search(
     let on = |mixture: &Mixture, rows: &Rows, starts: &[Start], explores: bool| {
         let mut search = Search::new(mixture, rows, count / rows.len() as f64);
         search.resume(starts);
+        let initial = initial(mixture, rows, false);
         if explores {
-            search.explore(&initial(mixture, rows, false), settings.n_starts, settings.seed, settings.report);
+            search.explore(&initial, settings.n_starts, settings.seed, settings.report);
+            let rounds = if settings.n_starts.is_none() && count > rows.len() as f64 { 4 } else { 0 };
+            (0..rounds).all(|_| search.resplit(&initial));
         } else if starts.len() > 1 {
             // Optima that tie within sampling error have a component to spare.
-            search.resplit(&initial(mixture, rows, false));
+            search.resplit(&initial);
         }
         failure.set(search.failure.or(failure.get()));
         let found = search.contenders();
@@ -251,6 +254,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         max_iter: max_iter.unwrap_or(DEFAULT_ITERATIONS),
         tol,
         accelerate: settings.accelerate,
+        goal: f64::NEG_INFINITY,
         on_iteration: Some(settings.report),
     };
     if let Some(column) = (0..rows.columns.len())
@@ -279,16 +283,21 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
     let (mut best, mut failure) = (None::<Run>, starts.as_ref().err().copied());
     // Optima that were ranked on all rows keep their order, and the later ones are only reserves.
     let is_ranked = mixture.k > 1 && 2 * search_size(mixture, rows) >= rows.len();
-    for start in starts.iter().flatten() {
-        // Most rivals fall behind early, or arrive at the same optimum.
+    let roughly = |start: &Start, slack: f64| {
+        run(mixture, rows, start.clone(), &Plan { tol: tol.max(slack), accelerate: true, ..plan }).ok()
+    };
+    // Most rivals fall behind early, or arrive at the same optimum, so all run a heat first.
+    let has_heats = !is_ranked && starts.as_ref().is_ok_and(|starts| starts.len() > 1);
+    let heat = |start: &Start| match has_heats.then(|| roughly(start, 0.1)).flatten() {
+        Some(found) => (found.value(), found.end),
+        None => (f64::NEG_INFINITY, start.clone()),
+    };
+    let mut field: Vec<(f64, Start)> = starts.iter().flatten().map(heat).collect();
+    field.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (value, start) in &field {
         let is_worthwhile = |best: &Run| {
-            let ahead = |start: Start, (slack, lead): (f64, f64)| {
-                let found =
-                    run(mixture, rows, start, &Plan { tol: tol.max(slack), accelerate: true, ..plan })
-                        .ok()?;
-                (found.value() > best.value() + lead).then_some(found.end)
-            };
-            !is_ranked && [(0.1, -0.1), (0.003, 0.0)].into_iter().try_fold(start.clone(), ahead).is_some()
+            *value > best.value() - 0.1
+                && roughly(start, 0.003).is_some_and(|found| found.value() > best.value())
         };
         if best.as_ref().is_none_or(is_worthwhile) {
             match finish(mixture, rows, start.clone(), &plan) {

@@ -79,7 +79,10 @@ impl<'s> Search<'s> {
 
     /// A short run: close enough to its optimum to rank it.
     fn short_run(&self, start: Start) -> Result<Candidate, Failure> {
-        let plan = Plan { max_iter: 150, tol: 2e-3 * self.grain, accelerate: true, on_iteration: None };
+        // On few rows, a late collapse onto a small cluster often wins.
+        let best = self.candidates.first().filter(|best| self.inflation > 1.0 && !best.is_thin);
+        let goal = best.map_or(f64::NEG_INFINITY, |best| best.run.value() - 10.0 * self.grain);
+        let plan = Plan { max_iter: 150, tol: 2e-3 * self.grain, accelerate: true, goal, on_iteration: None };
         let (run, k) = (run_with_ends(self.mixture, self.rows, start, &plan)?, self.mixture.k);
         let mut held = vec![Held::default(); k];
         for (shares, &(rows, distinct)) in
@@ -213,10 +216,12 @@ impl<'s> Search<'s> {
     }
 
     /// More rows can tell apart two components that fewer saw as one. So the component that the best optimum
-    /// needs least moves to split each of the heaviest others in turn.
-    pub fn resplit(&mut self, initial: &[f64]) {
+    /// needs least moves to split each of the heaviest others in turn. Returns whether that gave a new best.
+    pub fn resplit(&mut self, initial: &[f64]) -> bool {
         let (mixture, rows, k) = (self.mixture, self.rows, self.mixture.k);
-        let (Some(best), Some(at)) = (self.candidates.first(), mixture.prepare(initial)) else { return };
+        let (Some(best), Some(at)) = (self.candidates.first(), mixture.prepare(initial)) else {
+            return false;
+        };
         let (theta, joint) = (&best.run.end.theta, self.written(&best.run.end.theta, Output::Joint, k));
         let losses = self.losses(&joint);
         let spare = (0..k).min_by(|&a, &b| losses[a].total_cmp(&losses[b])).unwrap_or(0);
@@ -229,7 +234,9 @@ impl<'s> Search<'s> {
             let mut labels = labels.clone();
             space.bisect(&mut labels, others[index] as u32, spare as u32);
             mixture.first_step(rows, &at, &labels, NO_DOUBT).map(Start::from)
-        });
+        })
+        .iter()
+        .any(|found| found.0)
     }
 
     /// A change to one of the best optima: a component moves to split another, or some rows change sides.
@@ -316,8 +323,13 @@ impl<'s> Search<'s> {
             tried < FEWEST_STARTS || since_best < self.patience() && tried < MOST_STARTS && work < BUDGET,
             |count| tried < count,
         ) {
-            let batch = if tried < FEWEST_STARTS { FEWEST_STARTS } else { BATCH }
-                .min(count.map_or(usize::MAX, |count| count - tried));
+            let batch = match tried {
+                // The first two set a goal for the rest.
+                0 if self.inflation > 1.0 => 2,
+                _ if tried < FEWEST_STARTS => FEWEST_STARTS - tried,
+                _ => BATCH,
+            }
+            .min(count.map_or(usize::MAX, |count| count - tried));
             for (is_best, iterations) in self.run_all(batch, |search, index| start(search, tried + index)) {
                 (since_best, work) = (if is_best { 0 } else { since_best + 1 }, work + iterations * pass);
             }

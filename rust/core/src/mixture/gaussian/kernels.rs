@@ -129,28 +129,69 @@ pub struct Moments<'a> {
     pub second: &'a mut [f64],
 }
 
+/// Full covariance in a few dimensions, in as many sweeps as keep the sums in registers.
 #[inline(always)]
-pub fn small_moments<V: Lanes, const D: usize>(x: [&[f64]; D], centre: &[f64], shares: &[f64], out: Moments) {
+pub fn small_moments<V: Lanes, const D: usize>(
+    x: [&[f64]; D],
+    centre: &[f64],
+    shares: &[f64],
+    mut out: Moments,
+) {
+    if V::WIDTH == 8 {
+        sweep::<V, D, 0, 5>(x, centre, shares, &mut out);
+        sweep::<V, D, 5, 7>(x, centre, shares, &mut out);
+    } else {
+        sweep::<V, D, 0, 3>(x, centre, shares, &mut out);
+        sweep::<V, D, 3, 5>(x, centre, shares, &mut out);
+        sweep::<V, D, 5, 6>(x, centre, shares, &mut out);
+        sweep::<V, D, 6, 7>(x, centre, shares, &mut out);
+    }
+    sweep::<V, D, 7, 8>(x, centre, shares, &mut out);
+}
+
+/// The rows of the moments from `FROM` up to `TO`.
+#[inline(always)]
+fn sweep<V: Lanes, const D: usize, const FROM: usize, const TO: usize>(
+    mut x: [&[f64]; D],
+    centre: &[f64],
+    shares: &[f64],
+    out: &mut Moments,
+) {
+    let Some(last) = shares.len().checked_sub(V::WIDTH).filter(|_| FROM < D) else { return };
     let (mut weight, mut first, mut second) = (V::splat(0.0), [V::splat(0.0); D], [[V::splat(0.0); D]; D]);
-    let centre = &centre[..D];
-    for (at, shares) in (0..).step_by(V::WIDTH).zip(shares.chunks_exact(V::WIDTH)) {
-        let (share, mut centred) = (V::load(shares), first);
+    let (centre, end) = (&centre[..D], TO.min(D));
+    for column in &mut x {
+        *column = &column[..shares.len()];
+    }
+    let mut at = 0;
+    while at <= last {
+        let (share, mut centred, mut weighted) = (V::load(&shares[at..at + V::WIDTH]), first, first);
         weight = weight + share;
-        for i in 0..D {
-            centred[i] = V::load(&x[i][at..]) - centre[i];
-            let weighted = centred[i] * share;
-            first[i] = first[i] + weighted;
-            for j in 0..D {
-                second[i][j] = if j <= i { weighted.mul_add(centred[j], second[i][j]) } else { second[i][j] };
+        for i in FROM..end {
+            centred[i] = V::load(&x[i][at..at + V::WIDTH]) - centre[i];
+            weighted[i] = centred[i] * share;
+            first[i] = first[i] + weighted[i];
+        }
+        for j in 0..end {
+            let other = if j < FROM { V::load(&x[j][at..at + V::WIDTH]) - centre[j] } else { centred[j] };
+            for i in FROM..end {
+                second[i][j] = if j <= i { weighted[i].mul_add(other, second[i][j]) } else { second[i][j] };
+            }
+        }
+        at += V::WIDTH;
+    }
+    let second_sums = &mut out.second[..D * D];
+    for i in FROM..end {
+        out.first[i] += first[i].sum();
+        for j in 0..end {
+            if j <= i {
+                second_sums[i * D + j] += second[i][j].sum();
             }
         }
     }
-    for i in 0..D {
-        out.weights[i] += weight.sum();
-        out.first[i] += first[i].sum();
-        for j in 0..D {
-            out.second[i * D + j] += second[i][j].sum();
-        }
+    if FROM == 0 {
+        let weight = weight.sum();
+        out.weights.iter_mut().for_each(|sum| *sum += weight);
     }
 }
 
