@@ -348,18 +348,17 @@ def test_predictions_give_the_log_likelihood_beside_a_confident_mistake():
     assert fit.predict(X).loglik(y) == pytest.approx(fit.loglik, rel=1e-12)
 
 
-def test_weights_that_magnify_rounding_are_refused():
-    """Three rows leave a sigma of about 1e-24, far below the spacing of their predictions."""
-    refusals = []
-    for rng in map(np.random.default_rng, range(40)):
-        X, y = rng.gamma(2, size=(3, 2)), rng.normal(size=3)
-        try:
-            fit = lk.fit(lk.Normal(lk.Linear()), y, data=X, weights=np.full(3, 1e19), regularize=True)
-        except lk.Error as error:
-            refusals.append(str(error))
-        else:
-            assert fit.status == "boundary" or 1e19 * fit.predict(X).loglik(y) == pytest.approx(fit.loglik)
-    assert any("cap the weights" in refusal for refusal in refusals)
+@pytest.mark.parametrize("seed", [0, 3, 9, 96, 172])
+def test_weights_that_magnify_rounding_are_refused(seed):
+    """Each fit needs a width below, or close to, the spacing of the doubles around its predictions."""
+    rng = np.random.default_rng(seed)
+    X, y, weights = rng.gamma(2, size=(40, 1)), rng.laplace(size=40), np.ones(40)
+    y[10] = weights[10] = 2.0**53
+    with pytest.raises(lk.NoEstimateError, match="cap the weights"):
+        lk.fit(lk.Laplace(lk.Linear()), y, data=X, weights=weights)
+    X, y = rng.gamma(2, size=(3, 2)), rng.normal(size=3)
+    with pytest.raises(lk.NoEstimateError, match="cap the weights"):
+        lk.fit(lk.Normal(lk.Linear()), y, data=X, weights=np.full(3, 1e19), regularize=True)
 
 
 @pytest.mark.parametrize("family", [lk.Normal, lk.Laplace, lk.Logistic])

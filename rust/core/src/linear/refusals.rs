@@ -6,7 +6,6 @@ use super::fit::Namer;
 use super::newton::MOST_ACTIVE;
 use super::objective::{Objective, Point};
 use super::{Data, Regression, Solution, Term};
-use crate::data::Column;
 use crate::error::{Error, Result};
 use crate::family::{Kind, Theta};
 use crate::objective::Model;
@@ -153,22 +152,28 @@ pub fn check_digits(objective: &Objective, raw: &[f64], theta: &[f64], name: Nam
     Ok(())
 }
 
+fn has_extreme_weights(data: &Data) -> bool {
+    let mean = data.weight / data.count;
+    let is_tiny = |_, own: f64| own > 0.0 && own < 1e-9 * mean;
+    data.weights.as_ref().is_some_and(|weights| mean > 1e9 || weights.find(is_tiny).is_some())
+}
+
 /// Vast or very uneven weights can magnify the rounding of a prediction, or hide a row in that of the sums.
-/// The rounded coefficients must then still give the likelihood that was found.
+/// The coefficients must then still give the likelihood that was found, whichever way they are rounded.
 pub fn check_weighted_digits(objective: &Objective, found: &Solution) -> Result<()> {
-    let (data, mean) = (objective.data, objective.data.weight / objective.data.count);
-    let is_extreme = |weights: &Column| {
-        mean > 1e9 || (0..weights.len).map(|row| weights.get(row)).any(|own| own > 0.0 && own < 1e-9 * mean)
-    };
-    if found.status != Status::Converged || !data.weights.as_ref().is_some_and(is_extreme) {
+    if found.status != Status::Converged || !has_extreme_weights(objective.data) {
         return Ok(());
     }
-    let (bases, data): (Vec<Basis>, _) =
-        (objective.bases.iter().map(Basis::plain).collect(), Data { loaded: None, ..data.clone() });
+    let bases: Vec<Basis> = objective.bases.iter().map(Basis::plain).collect();
+    let data = Data { loaded: None, ..objective.data.clone() };
     let plain = Objective::new(objective.regression, &data, &bases);
-    let point = Point { gamma: plain.gamma_of(&found.raw), theta: found.theta.clone() };
-    let gap = (plain.likelihood(&point, &[], None).value - found.loglik).abs();
-    if gap <= 1e-6 * (found.loglik.abs() + data.weight) + 1e-320 {
+    let agrees = |ulps: f64| {
+        let raw: Vec<f64> = found.raw.iter().map(|at| at + ulps * f64::EPSILON * at.abs()).collect();
+        let point = Point { gamma: plain.gamma_of(&raw), theta: found.theta.clone() };
+        let gap = (plain.likelihood(&point, &[], None).value - found.loglik).abs();
+        gap <= 1e-6 * (found.loglik.abs() + data.weight) + 1e-320
+    };
+    if [0.0, -2.0, 2.0].into_iter().all(agrees) {
         return Ok(());
     }
     Err(Error::NoEstimate(
@@ -187,8 +192,9 @@ pub fn runaway(objective: &Objective, theta: &Theta, direction: &[f64], name: Na
         let (name, grows) =
             (&family.spec().params[param].name, (moved > 0.0) == objective.chart(theta, param).rises());
         return Error::NoEstimate(format!(
-            "the joint objective is unbounded, or has no maximum: it keeps rising as {name} {}. Give {name} a value or a prior, or pass regularize=True",
-            if grows { "grows" } else { "falls, which an exact fit of enough rows allows" }
+            "the joint objective is unbounded, or has no maximum: it keeps rising as {name} {}. Give {name} a value or a prior, or {}",
+            if grows { "grows" } else { "falls, which an exact fit of enough rows allows" },
+            if has_extreme_weights(objective.data) { "cap the weights" } else { "pass regularize=True" }
         ));
     }
     let (moves, mut sizes) = (objective.unwhitened(&direction[..count]), Vec::new());
