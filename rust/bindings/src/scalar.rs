@@ -53,12 +53,15 @@ impl PyModel {
     fn binder<'a>(
         &self,
         rows: &'a Rows<'_>,
+        condenses: bool,
     ) -> PyResult<impl FnOnce() -> Result<Sample<'a>, Error> + Send + use<'a>> {
         let (model, name, omit_missing) = (self.0.clone(), &*rows.3, rows.4);
         let (observed, weights) = rows.columns()?;
         let chunks = rows.5.as_ref();
         Ok(move || {
-            let checked = |model| Sample::checked(model, observed, weights, name, omit_missing);
+            let check =
+                if condenses && chunks.is_none() { Sample::checked_and_condensed } else { Sample::checked };
+            let checked = |model| check(model, observed, weights, name, omit_missing);
             let Some((digest, remote)) = chunks else { return checked(model) };
             let digest: Digest = decode(digest)?;
             match remote {
@@ -102,9 +105,8 @@ impl PyModel {
         max_iter: Option<usize>,
         tol: Option<f64>,
     ) -> PyResult<PyEstimate> {
-        let bind = self.binder(&rows)?;
-        detached(py, || solve::fit(&bind()?.condensed(), start.as_deref(), &Options { max_iter, tol }))
-            .map(PyEstimate)
+        let bind = self.binder(&rows, true)?;
+        detached(py, || solve::fit(&bind()?, start.as_deref(), &Options { max_iter, tol })).map(PyEstimate)
     }
 
     /// One record for each group. `settings` are the start, the most iterations, the tolerance, and whether
@@ -153,7 +155,7 @@ impl PyModel {
         rows: Rows<'_>,
         most: usize,
     ) -> PyResult<Option<[Bound<'py, PyArray1<f64>>; 2]>> {
-        let bind = self.binder(&rows)?;
+        let bind = self.binder(&rows, false)?;
         let few = |sample: Sample| {
             let weights = || sample.weights.as_ref().map_or_else(|| vec![1.0; sample.len()], Column::to_vec);
             (sample.len() <= most).then(|| [sample.observed.x.to_vec(), weights()])
@@ -163,7 +165,7 @@ impl PyModel {
     }
 
     fn digest(&self, py: Python<'_>, rows: Rows<'_>) -> PyResult<Vec<u8>> {
-        let bind = self.binder(&rows)?;
+        let bind = self.binder(&rows, false)?;
         detached(py, || Ok(encode(&Digest::of(bind()?, &solve::inner_estimate))))
     }
 
@@ -181,19 +183,19 @@ impl PyModel {
     }
 
     fn answer(&self, py: Python<'_>, rows: Rows<'_>, question: &[u8]) -> PyResult<Vec<u8>> {
-        let bind = self.binder(&rows)?;
-        detached(py, || objective::answer(&bind()?.condensed(), question))
+        let bind = self.binder(&rows, true)?;
+        detached(py, || objective::answer(&bind()?, question))
     }
 
     fn regularized(&self, py: Python<'_>, rows: Rows<'_>) -> PyResult<Self> {
-        let bind = self.binder(&rows)?;
-        detached(py, || Ok(Self(self.0.with_priors_of(&solve::regularized(&bind()?.condensed(), &[])))))
+        let bind = self.binder(&rows, true)?;
+        detached(py, || Ok(Self(self.0.with_priors_of(&solve::regularized(&bind()?, &[])))))
     }
 
     /// The log-likelihood and the log-prior.
     fn evaluate(&self, py: Python<'_>, rows: Rows<'_>, theta: Vec<f64>) -> PyResult<(f64, f64)> {
-        let bind = self.binder(&rows)?;
-        detached(py, || Ok((bind()?.condensed().value(&theta), self.0.log_prior(&theta))))
+        let bind = self.binder(&rows, true)?;
+        detached(py, || Ok((bind()?.value(&theta), self.0.log_prior(&theta))))
     }
 
     fn profile(
@@ -205,8 +207,8 @@ impl PyModel {
         stderr: f64,
         drop: f64,
     ) -> PyResult<[f64; 2]> {
-        let bind = self.binder(&rows)?;
-        detached(py, || Ok(solve::profile_interval(&bind()?.condensed(), &theta, index, stderr, drop)))
+        let bind = self.binder(&rows, true)?;
+        detached(py, || Ok(solve::profile_interval(&bind()?, &theta, index, stderr, drop)))
     }
 
     fn grid<'py>(
@@ -219,8 +221,9 @@ impl PyModel {
             .iter()
             .map(|(index, values)| Ok((*index, values.as_slice()?)))
             .collect::<PyResult<Vec<_>>>()?;
-        let (bind, shape) = (self.binder(&rows)?, axes.iter().map(|axis| axis.1.len()).collect::<Vec<_>>());
-        filled(py, &shape, |out| bind().map(|sample| solve::grid(&sample.condensed(), &axes, out)))
+        let (bind, shape) =
+            (self.binder(&rows, true)?, axes.iter().map(|axis| axis.1.len()).collect::<Vec<_>>());
+        filled(py, &shape, |out| bind().map(|sample| solve::grid(&sample, &axes, out)))
     }
 }
 

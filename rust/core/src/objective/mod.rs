@@ -4,6 +4,7 @@ mod chart;
 mod differences;
 mod digest;
 mod joint;
+mod live;
 mod model;
 mod prior;
 mod sample;

@@ -1,6 +1,6 @@
 //! Checks data against a model. Every refusal names the argument, the row, the value and the requirement.
 
-use super::{Model, Sample, Slot};
+use super::{Model, Slot};
 use crate::data::{BLOCK, Column, Extent, Source};
 use crate::error::{Error, Result, show};
 use crate::family::{Kind, Support};
@@ -199,57 +199,5 @@ impl<'a> Observed<'a> {
 
     pub fn take(&self, rows: &[usize]) -> Observed<'static> {
         Observed { x: self.x.take(rows), upper: self.upper.as_ref().map(|upper| upper.take(rows)) }
-    }
-}
-
-impl<'a> Sample<'a> {
-    /// The checked rows, without those that are missing or have no weight.
-    pub fn checked(
-        model: Model<'a>,
-        observed: Observed<'a>,
-        weights: Option<Column<'a>>,
-        name: &str,
-        omit_missing: bool,
-    ) -> Result<Self> {
-        let no_rows = |what| Error::no_rows(name, what);
-        if observed.x.len == 0 {
-            return Err(no_rows("no rows"));
-        }
-        let has_zero_weight = check_weights(weights.as_ref())?;
-        let intake = Intake { name: &|| name.into(), weights: weights.as_ref(), omit_missing, extent: None };
-        let extent = observed.check(&intake, model.spec().support, &model.spec().name)?;
-        intake.check_limits(&model, &observed, &extent)?;
-        if !(has_zero_weight || extent.has_nan) {
-            return Ok(Sample::new(model, observed, weights, extent));
-        }
-        let bounds =
-            [Some(&observed.x), observed.upper.as_ref()].map(|bound| bound.filter(|_| extent.has_nan));
-        let (mut rows, mut scratch) = (Vec::with_capacity(observed.x.len), Vec::new());
-        for block in pieces(0..observed.x.len, BLOCK) {
-            let (mut counts, mut kept, mut count) = ([true; BLOCK], [0; BLOCK], 0);
-            let mut keep = |column: &Column, is_weight: bool| {
-                counts
-                    .iter_mut()
-                    .zip(column.read(block.clone(), &mut scratch))
-                    .for_each(|(counts, &x)| *counts &= if is_weight { x > 0.0 } else { !x.is_nan() })
-            };
-            weights.iter().for_each(|weights| keep(weights, true));
-            bounds.iter().flatten().for_each(|bound| keep(bound, false));
-            for (row, counts) in block.zip(counts) {
-                kept[count % BLOCK] = row;
-                count += usize::from(counts);
-            }
-            rows.extend_from_slice(&kept[..count]);
-        }
-        if rows.is_empty() {
-            return Err(no_rows("only missing values"));
-        }
-        Sample::checked(
-            model.take(&rows),
-            observed.take(&rows),
-            weights.map(|weights| weights.take(&rows)),
-            name,
-            false,
-        )
     }
 }
