@@ -78,13 +78,15 @@ class Callbacks(Family):
             name: np.float64(value) if type(value) is float else value
             for name, value in zip(self._bounds, theta)
         }
-        x = np.broadcast_to(x, count)
+        x = np.broadcast_to(x, count) if type(x) is float else x
         values = np.asarray(self._evaluate(event, x, end, params), dtype=float)
         if values.shape != (count,):
             raise DataError(
                 f"{self._title}'s function returned shape {values.shape} for {count} rows, "
                 "but it must return one value for each row"
             )
+        if core.lies_within(values, -np.inf, np.inf) and values.flags.c_contiguous:
+            return values
         return np.where(np.isnan(values) & ~np.isnan(x), -np.inf, values)
 
 
@@ -215,6 +217,7 @@ class SciPyFamily(Callbacks):
     """What ``from_scipy`` returns."""
 
     _family: Any
+    _has_stock_logpdf: bool
 
     def __init__(self, family: Any, **slots: Slot) -> None:
         import scipy.stats
@@ -258,8 +261,29 @@ class SciPyFamily(Callbacks):
             _functions=functions,
             _bounds=bounds,
             _has_whole_values=is_discrete,
+            _has_stock_logpdf=getattr(type(family), "logpdf", None) is scipy.stats.rv_continuous.logpdf
+            and type(family).__module__.startswith("scipy."),
         )
         self._fill({name: slots.get(name, EMPTY) for name in bounds})
+
+    def _evaluate(self, event: str, x: Any, end: Any, params: dict[str, Any]) -> Any:
+        """``logpdf`` spends most of a short call on broadcasting. So where all is plain, this calls the hooks
+        that SciPy documents for subclasses, as its own ``fit`` does."""
+        if (
+            event == "equal"
+            and self._has_stock_logpdf
+            and all(type(at) is np.float64 for at in params.values())
+        ):
+            family, (*shapes, loc, scale) = self._family, params.values()
+            with np.errstate(all="ignore"):
+                z = (x - loc) / scale
+                if (
+                    scale > 0
+                    and family._argcheck(*shapes)
+                    and core.lies_within(z, *family._get_support(*shapes))
+                ):
+                    return family._logpdf(z, *shapes) - math.log(scale)
+        return super()._evaluate(event, x, end, params)
 
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return (self._title,), super()._arguments()[1]

@@ -3,12 +3,12 @@
 use super::terms::Block;
 use super::{Chart, Likelihood, Model, Observed, Slot, StandIn, differences};
 use crate::data::{BLOCK, Column, Extent, Operand, Source, Statistic, Summary, histogram};
-use crate::family::{Event, Glance, Kind, Query, Seed, Taylor};
+use crate::family::{Event, Glance, Kind, Query, Seed, Taylor, Theta};
 use crate::parallel::{self, pieces};
 use crate::random::spread_rows;
 use crate::simd::slices::weighted_sum;
 use smallvec::SmallVec;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 pub struct Sample<'a> {
     pub model: Model<'a>,
@@ -24,6 +24,8 @@ pub struct Sample<'a> {
     pub stand_in: Option<StandIn<'a>>,
     /// The last unit found numerically for each parameter, from which the next search starts.
     units: Mutex<Vec<f64>>,
+    /// The last point about which differences were taken, and the value there.
+    centre: Mutex<Option<(Theta, f64)>>,
 }
 
 /// Room for one block of a model's per-row values.
@@ -88,6 +90,7 @@ impl<'a> Sample<'a> {
             constant: 0.0,
             stand_in: None,
             units: Mutex::default(),
+            centre: Mutex::default(),
         }
     }
 
@@ -240,6 +243,14 @@ impl<'a> Sample<'a> {
         self.fold(12, theta, || Taylor::zero(theta.len()), add, |a, b| a.add(1.0, &b))
     }
 
+    /// `value`, which calls a user's function only once for `centre`, however many differences start there.
+    fn values_about(&self, centre: &[f64]) -> impl Fn(&[f64]) -> f64 {
+        let mut last = self.centre.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|last| last.0[..] != *centre);
+        let (centre, value) = last.get_or_insert_with(|| (centre.into(), self.value(centre))).clone();
+        move |theta| if *theta == centre[..] { value } else { self.value(theta) }
+    }
+
     /// The expected information about a Laplace location, whose observed information is zero: Σ w / scale²
     /// over the exact rows, in a chart whose step is `unit`.
     pub fn cusp_information(&self, theta: &[f64], unit: f64) -> f64 {
@@ -282,7 +293,7 @@ impl Likelihood for Sample<'_> {
 
     fn taylor(&self, theta: &[f64], charts: &[Option<Chart>]) -> Taylor {
         if self.model.kernel.calculus().is_none() {
-            return differences::taylor(|theta| self.value(theta), theta, charts, self.weight);
+            return differences::taylor(self.values_about(theta), theta, charts, self.weight);
         }
         if let Some(stand_in) = &self.stand_in {
             return stand_in.taylor(theta, Some(charts));
@@ -296,10 +307,10 @@ impl Likelihood for Sample<'_> {
         if self.model.kernel.calculus().is_some() {
             return self.model.spec().unit(theta, index);
         }
-        let mut units = self.units.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut units = self.units.lock().unwrap_or_else(PoisonError::into_inner);
         units.resize(theta.len(), 0.0);
         let last = Some(units[index]).filter(|&unit| unit > 0.0);
-        units[index] = differences::unit(|theta| self.value(theta), theta, index, self.weight, last);
+        units[index] = differences::unit(self.values_about(theta), theta, index, self.weight, last);
         units[index]
     }
 
