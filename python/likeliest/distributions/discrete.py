@@ -262,6 +262,9 @@ class NegativeBinomial(Counts):
 
     def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
         mean, size = self._mean_and_size()
+        if not self._shape and mean < 1e9 and 1e-3 * mean < size < 1e3 * mean:
+            # NumPy's own parameter p keeps its digits only in this range.
+            return rng.negative_binomial(size, size / (size + mean), shape)
         if "size" in self._slots:
             size = np.minimum(size, 1e30)
             mean = mean * (rng.standard_gamma(size, self._draws(shape)) / size)

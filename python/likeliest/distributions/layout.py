@@ -1,6 +1,7 @@
 """A model of several columns or components as the core takes it: groups of factors and one parameter
 vector."""
 
+import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -176,7 +177,7 @@ class Layout:
 
     def _compile(self, widths: tuple[int, ...], regularize: bool) -> core.Mixture:
         """``widths`` says how many of the core's columns each source takes: two if it is censored."""
-        starts = np.cumsum([0, *widths]).tolist()
+        starts = itertools.accumulate(widths, initial=0)
         positions = {
             source: list(range(start, start + width))
             for source, start, width in zip(self._sources, starts, widths)

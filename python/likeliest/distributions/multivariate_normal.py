@@ -1,5 +1,6 @@
 """The multivariate normal, and the inverse Wishart prior on its covariance."""
 
+import functools
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -11,6 +12,7 @@ from ..errors import DataError
 from ..inputs.arrays import Array, Floats, as_numbers, one_of, require
 from ..inputs.table import Keys, Observations, Table
 from .coefficients import affine
+from .layout import Layout
 from .leaf import Member, Pattern, Site
 from .model import EMPTY, Model, Slot, Values, frozen, is_free
 from .numerics import special
@@ -86,6 +88,10 @@ class MultivariateNormal(Vector):
         super()._adapted(table, keys, rows)
         cov = self._slots["cov"]
         return self._with({"cov": cov * np.eye(len(keys))}) if isinstance(cov, float) else self
+
+    def _layout(self, keys: Keys) -> Layout:
+        is_blank = self._slots["mean"] is EMPTY and self._slots["cov"] is EMPTY and not self._ridge
+        return _blank_layout(self.structure, keys) if is_blank and len(keys) <= 64 else super()._layout(keys)
 
     def _with(self, values: Values) -> "MultivariateNormal":
         """Estimates are valid already, and checking a matrix again can take as long as an EM step."""
@@ -235,3 +241,9 @@ class InverseWishart(Model):
         (df, scale), d = self.params.values(), self._width()
         mean_log_determinant = np.linalg.slogdet(scale / 2)[1] - special().psi((df - np.arange(d)) / 2).sum()
         return ((df + d + 1) * mean_log_determinant + df * d) / 2 - self._log_norm()
+
+
+@functools.lru_cache(maxsize=32)
+def _blank_layout(structure: str, keys: Keys) -> Layout:
+    """Laying out a model that is written anew for each call would take as long as fitting a few rows."""
+    return Layout([MultivariateNormal(structure=structure)], keys)

@@ -11,6 +11,7 @@ from .. import _likeliest as core
 from ..distributions.categorical import Categorical
 from ..distributions.coefficients import check_centred, packed
 from ..distributions.design import Design
+from ..distributions.form import Domain
 from ..distributions.linear import Linear
 from ..distributions.model import EMPTY, Model, Values, is_free
 from ..distributions.real import Laplace
@@ -157,6 +158,10 @@ class LinearFit(Fit):
     @functools.cached_property
     def _estimates(self) -> dict[str, Any]:
         return self._bound.unpack(self._solution.raw, self._solution.theta)
+
+    def _domains(self) -> dict[str, Domain]:
+        domains: dict[str, Domain] = self._bound.model._domains()
+        return domains
 
     def _slots(self) -> dict[str, Any]:
         slots: dict[str, Any] = self._bound.model._flat_slots()

@@ -42,9 +42,11 @@ def held_out(weights: Array, folds: int, seed: int) -> Iterator[Array]:
     elif is_repeated and weights.max() < 2**53:
         yield from rng.multinomial(weights.astype(np.int64), np.full(folds, 1 / folds)).T.astype(float)
     else:
-        order = rng.permutation(np.flatnonzero(weights))
+        order = rng.permutation(np.flatnonzero(weights != 0))
         for chosen in (order[fold::folds] for fold in range(folds)):
-            yield np.bincount(chosen, weights[chosen], len(weights))
+            is_held = np.zeros(len(weights), bool)
+            is_held[chosen] = True
+            yield weights * is_held
 
 
 def row_weights(fit: Fit, folds: int) -> Array:
@@ -56,7 +58,18 @@ def row_weights(fit: Fit, folds: int) -> Array:
     return weights
 
 
-def _row_logliks(dist: Any, rows: Observations) -> Array:
+def _row_logliks(dist: Any, rows: Observations, positions: Array) -> Array:
+    if not isinstance(dist, Scalar):
+        return _all_logliks(dist, rows)[positions]
+    table = table_of(dist, rows)
+    bounds = table.numbers(table.keys[0])
+    if dist._shape:
+        return dist._log_likelihoods(bounds[0], bounds[-1])[positions]
+    taken = [bound[positions] for bound in bounds]
+    return dist._log_likelihoods(taken[0], taken[-1])
+
+
+def _all_logliks(dist: Any, rows: Observations) -> Array:
     if dist._event_ndim:
         return np.asarray(dist.logpdf(rows.x))
     table = table_of(dist, rows)
@@ -66,8 +79,6 @@ def _row_logliks(dist: Any, rows: Observations) -> Array:
     if isinstance(components(dist)[0], Categorical):
         return np.ravel(dist.logpdf(table.raw(table.keys[0])))
     bounds = table.numbers(table.keys[0])
-    if isinstance(dist, Scalar):
-        return dist._log_likelihoods(bounds[0], bounds[-1])
     return np.asarray(dist.logpdf(Censored(*bounds) if len(bounds) > 1 else bounds[0]))
 
 
@@ -75,12 +86,12 @@ class Fold:
     """Folds differ only in their weights, so censoring and values by row need no care of their own."""
 
     def __init__(self, weights: Array, held: Array) -> None:
-        self._left, self._positions = weights - held, np.flatnonzero(held)
+        self._left, self._positions = weights - held, np.flatnonzero(held != 0)
         self._held = held[self._positions]
 
     def loglik(self, model: Model, rows: Observations, options: Options) -> float:
         """That of the held-out rows, under the fit to the others."""
         others = rows.part(rows.x, rows.name)
         others.weights = self._left
-        logliks = _row_logliks(row_dist(fit_rows(model, others, options)), rows)
-        return float((self._held * logliks[self._positions]).sum())
+        dist = row_dist(fit_rows(model, others, options))
+        return float((self._held * _row_logliks(dist, rows, self._positions)).sum())

@@ -9,13 +9,14 @@ import numpy as np
 
 from ..distributions.model import Model
 from ..distributions.numerics import special
+from ..distributions.scalar import Scalar
 from ..engines.binding import table_of
 from ..errors import DataError
 from ..inputs.arrays import Array, one_of, show
 from ..inputs.table import Keys, Table
 from ..results.fit import Fit
 from ..results.text import Report, Reported, shortened
-from .measures import likelihood_measures, mismatch
+from .measures import has_masses, likelihood_measures, mismatch
 from .nesting import Nesting, nesting_of_fits, nesting_of_models
 from .sample import inputs_of, masses_of, options_of, own_keys
 from .simulation import (
@@ -68,6 +69,12 @@ def _cells(table: Table, key: Any) -> list[Array]:
 
 def _check_same_data(null_fit: Fit, fit: Fit) -> None:
     rows = [inputs_of(each)[0] for each in (null_fit, fit)]
+    first, second = ((own.x, own.weights, own.omit_missing) for own in rows)
+    is_shared = type(first[0]) is np.ndarray and all(map(operator.is_, first, second))
+    if is_shared and all(
+        isinstance(each.model, Scalar) and not has_masses(each.model) for each in (null_fit, fit)
+    ):
+        return
     tables = [table_of(each.model, own) for each, own in zip((null_fit, fit), rows)]
     kinds = [
         likelihood_measures(each.model, table.keys, table) for each, table in zip((null_fit, fit), tables)
@@ -79,8 +86,7 @@ def _check_same_data(null_fit: Fit, fit: Fit) -> None:
         pairs = [(key, key) for key in kinds[0]]
     if reason := mismatch(("null_fit", "fit"), *kinds):
         raise DataError(reason)
-    first, second = ((own.x, own.weights, own.omit_missing) for own in rows)
-    if pairs == [(0, 0)] and type(first[0]) is np.ndarray and all(map(operator.is_, first, second)):
+    if pairs == [(0, 0)] and is_shared:
         return
     is_same = np.array_equal(masses_of(null_fit), masses_of(fit)) and all(
         np.array_equal(first, second, equal_nan=first.dtype.kind == second.dtype.kind == "f")
@@ -117,7 +123,7 @@ def _check_alike(null_fit: Fit, fit: Fit) -> None:
 def _check_fit(fit: Any, name: str) -> None:
     if not isinstance(fit, Fit):
         raise DataError(f"{name} is {show(fit)}, but it must be what lk.fit returns")
-    if fit.status == "stopped" or not math.isfinite(fit.loglik):
+    if (outcome := fit._outcome).status == "stopped" or not math.isfinite(outcome.loglik):
         raise DataError(
             f"{name} has the status {fit.status!r} and loglik {fit.loglik:g}, "
             "but it must be at a finite maximum"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..distributions.form import Domain
 from ..distributions.model import Model, Values
 from ..distributions.real import STANDARD_NORMAL
 from ..distributions.walk import angles
@@ -191,9 +192,12 @@ class Intervals:
             values[row] = target(self._distribution({name: refit[row] for name, refit in refits.items()}))
         return bootstrap.percentiles(values, level)
 
+    def _domains(self) -> dict[str, Domain]:
+        return self.model._domains()
+
     def _support_ends(self) -> list[str]:
         """The estimated parameters that are ends of the support, or their coefficients."""
-        ends = {name for name, domain in self.model._domains().items() if domain.is_end}
+        ends = {name for name, domain in self._domains().items() if domain.is_end}
         return [name for name in self._estimates if name in ends or name.rpartition(".")[0] in ends]
 
     def _extremes(self) -> dict[int, str]:

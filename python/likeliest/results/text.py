@@ -86,7 +86,7 @@ def shortened(value: Any, width: int = 200) -> str:
     """The text of a value on one line of at most ``width`` characters. A model loses its long arrays and
     digits first."""
     text = " ".join(str(value).split())
-    if isinstance(value, Model):
+    if isinstance(value, Model) and not text.endswith("()"):
         text = re.sub(r"(?<==)-?\d+\.\d{7,}(e[-+]\d+)?", lambda found: f"{float(found[0]):.7g}", text)
         text = re.sub(r"\[[-+\d.e, \[\]]{40,}?\](?=\)|, \w+=)|<array of shape [^>]*>", "[…]", text)
     # The end of a model, such as its k, often tells it from its neighbours.

@@ -26,8 +26,9 @@ class Uncertainty(NamedTuple):
     @classmethod
     def among(cls, elements: list[Element], stderr: Array, free: list[int], among: Array) -> "Uncertainty":
         """From the correlations among the ``free`` elements. The others have none."""
-        if len(free) == len(elements) and free == sorted(free):
-            return cls(elements, stderr, among.reshape(len(free), len(free)))
+        if len(free) == len(elements):
+            order = sorted(range(len(free)), key=free.__getitem__)
+            return cls(elements, stderr, among.reshape(len(free), len(free)).take(order, 0).take(order, 1))
         check_size("the covariance", (len(elements), len(elements)))
         correlation = np.full((len(elements), len(elements)), np.nan)
         correlation[np.ix_(free, free)] = among
