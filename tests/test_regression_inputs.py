@@ -317,3 +317,15 @@ def test_given_does_not_reuse_the_fitted_rows_exposures():
     for predict in (fit.dist.given, fit.predict):
         with pytest.raises(lk.DataError, match="pass exposure="):
             predict(new)
+
+
+@pytest.mark.parametrize("rows", [37, 400])
+@pytest.mark.parametrize("choice", ["all", "shuffled", "runs"])
+def test_any_columns_of_a_wide_matrix(rows, choice):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(rows, 701)), rng.normal(size=rows)
+    columns = {"all": np.arange(701), "shuffled": rng.permutation(701)[:300], "runs": np.r_[650:701, 3:200]}[choice]
+    slot = lk.Linear(columns.tolist(), coef=lk.Normal(0, 1), intercept=0)
+    chosen = X[:, columns]
+    expected = np.linalg.solve(chosen.T @ chosen + np.eye(len(columns)), chosen.T @ y)
+    assert_allclose(lk.fit(lk.Normal(slot, 1), y, data=X).params["mu.coef"], expected, atol=1e-9)

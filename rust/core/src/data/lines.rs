@@ -27,19 +27,24 @@ impl Lines {
 
     /// Copies some rows of each column into lines of length `len`. `flat` holds all their cells, if it can.
     pub fn load(&mut self, columns: &[Column], flat: Option<&Column>, rows: Range<usize>, len: usize) {
-        self.reshape(columns.len(), len);
-        let (d, stride, mut done) = (columns.len(), self.stride, [0; 2]);
+        self.load_part(columns, 0..columns.len(), flat, rows, len);
+    }
+
+    /// The same for a `part` of the columns.
+    pub fn load_part(&mut self, all: &[Column], part: Range<usize>, flat: Option<&Column>, rows: Range<usize>, len: usize) {
+        self.reshape(part.len(), len);
+        let (d, stride, mut done) = (part.len(), self.stride, [0; 2]);
         let flat = flat.filter(|flat| flat.stride == 1);
-        let first = rows.start * d;
+        let (first, columns) = (rows.start * all.len() + part.start, &all[part]);
         if let Some(matrix) =
             flat.and_then(|flat| flat.buffer.borrow(flat.origin + first as isize, flat.len - first))
         {
             // A few last columns are faster on their own. More are read on into the next row, if there is
             // one.
             let width = if d % 8 >= if d < 8 { 5 } else { 2 } { d } else { d / 8 * 8 };
-            let readable = (matrix.len() + d).saturating_sub(width.next_multiple_of(8)) / d;
+            let readable = (matrix.len() + all.len()).saturating_sub(width.next_multiple_of(8)) / all.len();
             done = [rows.len().min(readable) / 8 * 8, width];
-            transpose(matrix, d, done, self.flat_mut(), stride);
+            transpose(matrix, all.len(), done, self.flat_mut(), stride);
         }
         // A wide matrix is read a few rows at a time, so that they stay cached from column to column.
         for tile in pieces(0..rows.len(), if columns[0].stride > 16 { 64 } else { BLOCK }) {

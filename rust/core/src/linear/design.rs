@@ -13,6 +13,8 @@ use std::ops::Range;
 
 /// Blocks are padded to whole tiles of this many rows.
 pub const TILE: usize = 32;
+/// The columns of a wide matrix that are transposed at a time.
+pub const PANEL: usize = 128;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Basis {
@@ -141,13 +143,11 @@ impl Design {
         let width = data
             .matrix()
             .map(|(_, width)| width)
-            .filter(|width| (5..=8 * lines).contains(width))
+            .filter(|&width| width > 2 * PANEL || (5..=8 * lines).contains(&width))
             .unwrap_or(0);
         for tile in pieces(0..len, if let 1.. = width { (2048 / width / TILE).max(2) * TILE } else { len }) {
             let at = rows.start + tile.start..rows.start + tile.end;
-            if width > 0 {
-                self.raw.load(&data.columns[..width], data.flat.as_ref(), at.clone(), tile.len());
-            }
+            let mut panel = 0..0;
             for ((predictor, basis), lines) in regression.predictors.iter().zip(bases).zip(&mut self.lines) {
                 with_lanes!(V => for (line, &term) in basis.order.iter().enumerate() {
                     let (out, centre, scale) = (&mut lines[line][tile.clone()], basis.centres[line], basis.scales[line]);
@@ -155,7 +155,16 @@ impl Design {
                         out.fill(1.0);
                         continue;
                     };
-                    let x = if feature.column < width { &self.raw[feature.column] } else { data.columns[feature.column].read(at.clone(), &mut self.scratch) };
+                    if feature.column < width && !panel.contains(&feature.column) {
+                        let wanted = if width > 2 * PANEL { feature.column..width.min(feature.column + PANEL) } else { 0..width };
+                        let later = basis.order.get(line + 16).and_then(|&term| predictor.features.get(term));
+                        // A panel pays only if the next lines read from it too.
+                        if wanted.len() == width || later.is_some_and(|later| later.column == feature.column + 16) {
+                            self.raw.load_part(&data.columns[..width], wanted.clone(), data.flat.as_ref(), at.clone(), tile.len());
+                            panel = wanted;
+                        }
+                    }
+                    let x = if panel.contains(&feature.column) { &self.raw[feature.column - panel.start] } else { data.columns[feature.column].read(at.clone(), &mut self.scratch) };
                     match feature.level {
                         None => out.iter_mut().zip(x).for_each(|(z, x)| *z = (x - centre) * scale),
                         Some(level) => out.iter_mut().zip(x).for_each(|(z, &x)| *z = (f64::from(x == level) + 0.0 * x - centre) * scale),

@@ -4,7 +4,7 @@
 //! and Z Zᵀ = L Lᵀ, coefficients g on the columns of L under standard Normal priors give those of Z as Zᵀ L⁻ᵀ
 //! g.
 
-use super::design::{Basis, Design, TILE};
+use super::design::{Basis, Design, PANEL, TILE};
 use super::fit::{Settings, fit};
 use super::objective::{Objective, Point};
 use super::pass::{Question, Task, pass, predict};
@@ -17,8 +17,6 @@ use crate::simd::{Lanes, with_lanes};
 
 /// Above this, factorising a matrix of rows by rows costs more than conjugate gradients.
 const MOST_ROWS: usize = 2000;
-/// The lines that are loaded at a time.
-const PANEL: usize = 128;
 
 /// Adds the lower triangle of Σ z zᵀ over the lines, in tiles of four rows by four vectors.
 #[inline(always)]
@@ -48,7 +46,6 @@ fn add_outer_products<V: Lanes>(lines: &Lines, count: usize, size: usize, out: &
 /// L for the lines of `basis`, with rows `size` apart. A row that the earlier ones span gets a column of
 /// zeros.
 fn factor(regression: &Regression, data: &Data, basis: &Basis, size: usize) -> Vec<f64> {
-    let data = Data { flat: None, ..data.clone() };
     let sum = |range| {
         let (mut design, mut sums) = (Design::default(), vec![0.0; size * size]);
         for panel in pieces(range, PANEL) {
@@ -59,7 +56,7 @@ fn factor(regression: &Regression, data: &Data, basis: &Basis, size: usize) -> V
                 scales: part(&basis.scales),
                 ..Basis::raw(0)
             };
-            design.load(regression, &data, &[own], 0..data.len());
+            design.load(regression, data, &[own], 0..data.len());
             with_lanes!(V => add_outer_products::<V>(&design.lines[0], panel.len(), size, &mut sums));
             parallel::poll();
         }
