@@ -324,7 +324,9 @@ def test_given_does_not_reuse_the_fitted_rows_exposures():
 def test_any_columns_of_a_wide_matrix(rows, choice):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(rows, 701)), rng.normal(size=rows)
-    columns = {"all": np.arange(701), "shuffled": rng.permutation(701)[:300], "runs": np.r_[650:701, 3:200]}[choice]
+    columns = {"all": np.arange(701), "shuffled": rng.permutation(701)[:300], "runs": np.r_[650:701, 3:200]}[
+        choice
+    ]
     slot = lk.Linear(columns.tolist(), coef=lk.Normal(0, 1), intercept=0)
     chosen = X[:, columns]
     expected = np.linalg.solve(chosen.T @ chosen + np.eye(len(columns)), chosen.T @ y)

@@ -14,6 +14,14 @@ from ..inputs.arrays import show, whole_number
 _QUIET_SECONDS = 2.0
 
 
+def checked_seed(rng: Any) -> Any:
+    if type(rng) is int or not isinstance(
+        rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
+    ):
+        whole_number(rng, "rng", 0, 2**64 - 1)
+    return rng
+
+
 class Options(NamedTuple):
     regularize: bool = False
     start: Model | None = None
@@ -34,10 +42,7 @@ class Options(NamedTuple):
             self.tol is None or (isinstance(self.tol, float | int | np.number) and 0 <= self.tol < np.inf)
         ):
             raise DataError(f"tol is {show(self.tol)}, but it must be a finite number of at least 0")
-        if not isinstance(
-            self.rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
-        ):
-            whole_number(self.rng, "rng", 0, 2**64 - 1)
+        checked_seed(self.rng)
         n_starts = None if self.n_starts is None else whole_number(self.n_starts, "n_starts", 1, 10**6)
         return self._replace(
             regularize=bool(self.regularize),

@@ -9,13 +9,14 @@ from ..distributions.independent import Independent
 from ..distributions.leaf import Leaf
 from ..distributions.model import Model
 from ..distributions.stack import Stack
+from ..engines.options import checked_seed
 from ..errors import DataError
 from ..inputs.arrays import Floats, show, whole_number
 from .closed_forms import closed_form
 from .measures import measures
 from .quadrature import by_quadrature
 from .sample import components, own_keys
-from .simulation import checked_seed, drawn_columns, generator
+from .simulation import drawn_columns, generator
 
 
 def _shape(dist: Any) -> tuple[int, ...]:

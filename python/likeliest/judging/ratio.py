@@ -11,6 +11,7 @@ from ..distributions.model import Model
 from ..distributions.numerics import special
 from ..distributions.scalar import Scalar
 from ..engines.binding import table_of
+from ..engines.options import checked_seed
 from ..errors import DataError
 from ..inputs.arrays import Array, one_of, show
 from ..inputs.table import Keys, Table
@@ -21,7 +22,6 @@ from .nesting import Nesting, nesting_of_fits, nesting_of_models
 from .sample import inputs_of, masses_of, options_of, own_keys
 from .simulation import (
     Simulation,
-    checked_seed,
     generator,
     has_broken,
     has_estimate,

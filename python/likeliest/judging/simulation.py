@@ -11,7 +11,7 @@ from ..distributions.walk import at_rows
 from ..engines.binding import table_of
 from ..engines.grouped import Grouped
 from ..engines.linear import LinearFit
-from ..engines.options import Options
+from ..engines.options import Options, checked_seed
 from ..errors import ConvergenceError, DataError, NoEstimateError
 from ..inputs.arrays import Array, require, whole_number
 from ..inputs.censored import Censored
@@ -24,10 +24,6 @@ from .sample import counted, inputs_of, named, own_keys
 #: The cells that are drawn at a time, which bounds the memory.
 _BATCH = 2**18
 _MOST_ROWS = 10**7
-
-
-def checked_seed(rng: Any) -> Any:
-    return rng if type(rng) is int and 0 <= rng < 2**64 else Options(rng=rng).checked().rng
 
 
 def generator(rng: Any) -> "np.random.Generator":

@@ -31,7 +31,14 @@ impl Lines {
     }
 
     /// The same for a `part` of the columns.
-    pub fn load_part(&mut self, all: &[Column], part: Range<usize>, flat: Option<&Column>, rows: Range<usize>, len: usize) {
+    pub fn load_part(
+        &mut self,
+        all: &[Column],
+        part: Range<usize>,
+        flat: Option<&Column>,
+        rows: Range<usize>,
+        len: usize,
+    ) {
         self.reshape(part.len(), len);
         let (d, stride, mut done) = (part.len(), self.stride, [0; 2]);
         let flat = flat.filter(|flat| flat.stride == 1);
