@@ -167,7 +167,19 @@ impl<'a> Column<'a> {
 
     pub fn take(&self, rows: &[usize]) -> Column<'static> {
         let mut values = Vec::new();
-        self.take_into(rows, &mut values);
+        if rows.len() < 1 << 17 {
+            self.take_into(rows, &mut values);
+            return values.into();
+        }
+        // Most of the time goes to touching fresh memory, which threads can share.
+        values = vec![0.0; rows.len()];
+        crate::parallel::fill(&mut values, 1 << 16, |start, out| {
+            let mut part = Vec::new();
+            for (out, rows) in out.chunks_mut(BLOCK).zip(rows[start..].chunks(BLOCK)) {
+                self.take_into(&rows[..out.len()], &mut part);
+                out.copy_from_slice(&part);
+            }
+        });
         values.into()
     }
 
@@ -265,4 +277,15 @@ impl<'a> Operand<'a> {
             }
         }
     }
+}
+
+/// The rows that pass `test`, found without a branch that a random mask would defeat.
+pub fn rows_where(len: usize, test: impl Fn(usize) -> bool) -> Vec<usize> {
+    let (mut rows, mut count) = (vec![0; len], 0);
+    for row in 0..len {
+        rows[count] = row;
+        count += usize::from(test(row));
+    }
+    rows.truncate(count);
+    rows
 }

@@ -11,7 +11,7 @@ mod table;
 mod walk;
 
 pub use ahead::Ahead;
-pub use column::{Buffer, Column, Operand, Source};
+pub use column::{Buffer, Column, Operand, Source, rows_where};
 pub use extent::Extent;
 pub use histogram::histogram;
 pub use lines::Lines;

@@ -1,7 +1,7 @@
 //! What a regression is made of, and its rows.
 
 use super::pass::Loaded;
-use crate::data::{Column, Extent};
+use crate::data::{Column, Extent, rows_where};
 use crate::error::{Error, Result};
 use crate::family::{Kind, Support};
 use crate::objective::{Chart, Intake, Model, Observed, Prior, Slot, check_weights};
@@ -220,7 +220,7 @@ impl<'a> Data<'a> {
         regression.family.iter().try_for_each(|family| intake.check_limits(family, &y, &extent))?;
         let (weight, mut count) = (weights.as_ref().map_or(y.x.len as f64, Column::sum), y.x.len);
         if let Some(weights) = weights.as_ref().filter(|_| has_zero_weight) {
-            let kept = y.take(&(0..y.x.len).filter(|&row| weights.get(row) > 0.0).collect::<Vec<_>>());
+            let kept = y.take(&rows_where(y.x.len, |row| weights.get(row) > 0.0));
             let lows = Extent::of(&kept.x, false);
             (count, extent) = (
                 kept.x.len,
@@ -276,7 +276,7 @@ impl<'a> Data<'a> {
         }
         let weight_of = |row: usize| self.weights.as_ref().map_or(1.0, |weights| weights.get(row));
         let rows = if self.has_idle_rows() {
-            let live: Vec<usize> = (0..self.len()).filter(|&row| weight_of(row) > 0.0).collect();
+            let live = rows_where(self.len(), |row| weight_of(row) > 0.0);
             spread_rows(live.len(), count).into_iter().map(|at| live[at]).collect()
         } else {
             spread_rows(self.len(), count)

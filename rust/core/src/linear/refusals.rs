@@ -6,9 +6,11 @@ use super::fit::Namer;
 use super::newton::MOST_ACTIVE;
 use super::objective::{Objective, Point};
 use super::{Data, Regression, Solution, Term};
+use crate::data::BLOCK;
 use crate::error::{Error, Result};
 use crate::family::{Kind, Theta};
 use crate::objective::Model;
+use crate::parallel::pieces;
 use crate::solve::Status;
 
 const REMEDY: &str = "Give the coefficients a prior, or pass regularize=True";
@@ -154,8 +156,14 @@ pub fn check_digits(objective: &Objective, raw: &[f64], theta: &[f64], name: Nam
 
 fn has_extreme_weights(data: &Data) -> bool {
     let mean = data.weight / data.count;
-    let is_tiny = |_, own: f64| own > 0.0 && own < 1e-9 * mean;
-    data.weights.as_ref().is_some_and(|weights| mean > 1e9 || weights.find(is_tiny).is_some())
+    let (Some(weights), mut scratch) = (&data.weights, Vec::new()) else { return false };
+    let has_tiny = |block| {
+        weights
+            .read(block, &mut scratch)
+            .iter()
+            .fold(false, |has, &own| has | (own > 0.0) & (own < 1e-9 * mean))
+    };
+    mean > 1e9 || pieces(0..weights.len, BLOCK).any(has_tiny)
 }
 
 /// Vast or very uneven weights can magnify the rounding of a prediction, or hide a row in that of the sums.

@@ -3,7 +3,7 @@
 use super::Mixture;
 use super::block::Block;
 use super::digest::Beyond;
-use crate::data::{BLOCK, Column, Extent};
+use crate::data::{BLOCK, Column, Extent, rows_where};
 use crate::error::{Error, Result};
 use crate::objective::{Intake, check_weights};
 use crate::parallel::{self, pieces};
@@ -234,10 +234,12 @@ impl<'a> Rows<'a> {
         if !(has_zero_weight || self.overall().has_nan) {
             return Ok((mixture, self));
         }
-        let counts = |&row: &usize| {
-            self.row_weight(row) > 0.0 && self.columns.iter().any(|column| !column.get(row).is_nan())
-        };
-        let kept: Vec<usize> = (0..self.len()).filter(counts).collect();
+        let may_be_blank =
+            self.overall().has_nan && (0..self.columns.len()).all(|column| self.extent(column).has_nan);
+        let kept = rows_where(self.len(), |row| {
+            (self.row_weight(row) > 0.0)
+                & (!may_be_blank || self.columns.iter().any(|column| !column.get(row).is_nan()))
+        });
         match kept.len() {
             0 => Err(no_rows("only missing values")),
             count if count == self.len() => Ok((mixture, self)),

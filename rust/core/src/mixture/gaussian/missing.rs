@@ -3,7 +3,7 @@
 //! With precision Λ, the missing cells m have conditional mean μₘ − Λₘₘ⁻¹ Λₘₒ (xₒ − μₒ) and covariance Λₘₘ⁻¹.
 //! The density of the observed cells is that of the row so completed, times √((2π)^|m| det Λₘₘ⁻¹).
 
-use crate::data::Lines;
+use crate::data::{Lines, rows_where};
 use crate::linalg::{apply, invert};
 use crate::mixture::block::Block;
 use crate::special::HALF_LN_TAU;
@@ -16,12 +16,15 @@ impl Patterns {
     pub fn of(block: &Block, columns: &[usize]) -> Self {
         let gappy: Vec<usize> = (0..columns.len()).filter(|&i| block.has_nan[columns[i]]).collect();
         let (mut patterns, mut missing) = (BTreeMap::<Vec<usize>, Vec<usize>>::new(), Vec::new());
-        for row in 0..if gappy.is_empty() { 0 } else { block.len } {
+        let mut has_gap = vec![false; if gappy.is_empty() { 0 } else { block.len }];
+        for &i in &gappy {
+            has_gap.iter_mut().zip(&block.cells[columns[i]]).for_each(|(has, x)| *has |= x.is_nan());
+        }
+        for row in rows_where(has_gap.len(), |row| has_gap[row]) {
             missing.clear();
             missing.extend(gappy.iter().filter(|&&i| block.cells[columns[i]][row].is_nan()));
             match patterns.get_mut(&missing) {
                 Some(rows) => rows.push(row),
-                None if missing.is_empty() => {}
                 None => drop(patterns.insert(missing.clone(), vec![row])),
             }
         }
