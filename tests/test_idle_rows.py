@@ -72,3 +72,12 @@ def test_many_rows_of_which_none_or_only_ties_count():
     assert lk.fit(lk.Normal(), cells, nan_policy="omit").params == {"mu": 0.1, "sigma": 0}
     with pytest.raises(lk.NoEstimateError, match="no spread"):
         lk.fit(lk.Gamma(), cells, nan_policy="omit")
+
+
+@pytest.mark.parametrize("family", [lk.Gamma, lk.LogNormal, lk.Exponential, lk.InverseGamma, lk.Beta])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, -1, 1e305])
+def test_a_bad_row_that_counts_is_named_among_many(family, bad):
+    x = np.random.default_rng(0).uniform(0.1, 0.9, ROWS)
+    x[12_345] = bad
+    with pytest.raises(lk.DataError, match=r"x\[12345\]"):
+        lk.fit(family(), x)

@@ -107,6 +107,15 @@ def cases() -> Iterator[Case]:
         yield Case(
             name, "SciPy", target, ours(type(truth), lk.Censored.right(x, censored=censored)), peer, no_worse
         )
+    for truth, family, fixed, *_ in CONTINUOUS[:2]:
+        x = np.where(np.random.default_rng(7).random(10**6) < 0.1, np.nan, truth.sample(10**6, rng=8))
+        omitting = partial(lk.fit, type(truth)(), x, nan_policy="omit")
+        peer = Contender(
+            lambda family=family, fixed=fixed, x=x: family.fit(x[~np.isnan(x)], **fixed),
+            lambda theta, family=family, x=x: np.nansum(family.logpdf(x, *theta)),
+        )
+        name = f"fit, {type(truth).__name__}, n=1e6, a tenth missing"
+        yield Case(name, "SciPy", 2, Contender(omitting, lambda fit: fit.loglik), peer, no_worse)
     for truth, model, logpmf, size in DISCRETE:
         for label, rows in SIZES:
             x = truth.sample(rows, rng=6)

@@ -74,6 +74,13 @@ fn summed_ratios<V: Lanes>(t: &[f64], centre: f64, [slope, shift]: [f64; 2]) -> 
     (least.above(1e-70).all() && sum > 0.02 * t.len() as f64 && sum.is_finite()).then_some(sum)
 }
 
+impl Statistic {
+    /// For each row, in the units of `parallel::span`.
+    pub fn cost(self) -> usize {
+        if matches!(self, Self::Mean | Self::Squares) { 1 } else { 3 }
+    }
+}
+
 impl Summary {
     /// The summary of no rows, for data that lie within `extent`.
     pub fn empty(statistic: Statistic, extent: &Extent) -> Self {
@@ -95,8 +102,12 @@ impl Summary {
             }
             summary
         };
-        let cost = if matches!(self.statistic, Statistic::Mean | Statistic::Squares) { 1 } else { 3 };
-        self.merge(parallel::reduce(x.len, parallel::span(cost, 2 * BLOCK), summarise, Self::merge));
+        self.merge(parallel::reduce(
+            x.len,
+            parallel::span(self.statistic.cost(), 2 * BLOCK),
+            summarise,
+            Self::merge,
+        ));
         self
     }
 

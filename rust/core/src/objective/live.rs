@@ -16,11 +16,12 @@ impl<'a> Sample<'a> {
         name: &str,
         omit_missing: bool,
     ) -> Result<Self> {
-        let (all, has_idle) = Self::with_idle_rows(model, observed, weights, name, omit_missing)?;
-        if has_idle { all.without_idle_rows(name) } else { Ok(all) }
+        let mut all = Self::new(model, observed, weights, Extent::EMPTY);
+        if all.check(name, omit_missing, None)? { all.without_idle_rows(name) } else { Ok(all) }
     }
 
-    /// `checked` and then `condensed`, where possible without a copy of the rows that count.
+    /// `checked` and then `condensed`. Many rows that have statistics are not copied, and if all of them
+    /// count they are read only once.
     pub fn checked_and_condensed(
         model: Model<'a>,
         observed: Observed<'a>,
@@ -28,30 +29,32 @@ impl<'a> Sample<'a> {
         name: &str,
         omit_missing: bool,
     ) -> Result<Self> {
-        let (all, has_idle) = Self::with_idle_rows(model, observed, weights, name, omit_missing)?;
-        match has_idle.then(|| all.live_summary()) {
+        let mut all = Self::new(model, observed, weights, Extent::EMPTY);
+        let hoped = all.weights.is_none().then(|| all.scan(false)).flatten();
+        let has_idle = all.check(name, omit_missing, hoped.map(|(_, extent)| extent))?;
+        let is_ordinary =
+            |(_, extent): &(Summary, Extent)| (1e-100..1e100).contains(&extent.max.max(-extent.min));
+        match if has_idle { all.scan(true) } else { hoped }.filter(is_ordinary) {
+            Some((summary, extent)) if has_idle => Ok(Self::of_summary(all.model, summary, extent)),
+            Some((summary, _)) => {
+                all.summary = Some(summary);
+                Ok(all)
+            }
+            None if has_idle => all.without_idle_rows(name).map(Self::condensed),
             None => Ok(all.condensed()),
-            Some(Some((summary, extent))) => Ok(Self::of_summary(all.model, summary, extent)),
-            Some(None) => all.without_idle_rows(name).map(Self::condensed),
         }
     }
 
-    /// All the rows, of which those that count are checked, and whether there are others.
-    fn with_idle_rows(
-        model: Model<'a>,
-        observed: Observed<'a>,
-        weights: Option<Column<'a>>,
-        name: &str,
-        omit_missing: bool,
-    ) -> Result<(Self, bool)> {
-        if observed.x.len == 0 {
+    /// Checks the rows that count, sets the extent of all, and returns whether there are others.
+    fn check(&mut self, name: &str, omit_missing: bool, extent: Option<Extent>) -> Result<bool> {
+        if self.len() == 0 {
             return Err(Error::no_rows(name, "no rows"));
         }
-        let has_zero_weight = check_weights(weights.as_ref())?;
-        let intake = Intake { name: &|| name.into(), weights: weights.as_ref(), omit_missing, extent: None };
-        let extent = observed.check(&intake, model.spec().support, &model.spec().name)?;
-        intake.check_limits(&model, &observed, &extent)?;
-        Ok((Sample::new(model, observed, weights, extent), has_zero_weight || extent.has_nan))
+        let (has_zero_weight, spec) = (check_weights(self.weights.as_ref())?, self.model.spec());
+        let intake = Intake { name: &|| name.into(), weights: self.weights.as_ref(), omit_missing, extent };
+        self.extent = self.observed.check(&intake, spec.support, &spec.name)?;
+        intake.check_limits(&self.model, &self.observed, &self.extent)?;
+        Ok(has_zero_weight || self.extent.has_nan)
     }
 
     /// Writes the rows of a block that count to the start of `kept`, and returns those.
@@ -93,30 +96,34 @@ impl<'a> Sample<'a> {
         Sample::checked(self.model.take(&rows), self.observed.take(&rows), weights, name, false)
     }
 
-    /// The statistics and the extent of many rows that count, if they are of ordinary size.
-    fn live_summary(&self) -> Option<(Summary, Extent)> {
-        let statistic = self.model.statistic(self.observed.upper.is_some());
-        let statistic =
-            statistic.filter(|_| self.len() > 4 * BLOCK && !self.model.spec().support.is_discrete())?;
+    /// The statistics and the extent of many rows: of those that count if `is_filtered`, and otherwise of
+    /// all, without weights. The statistics hold only for valid rows of ordinary size.
+    fn scan(&self, is_filtered: bool) -> Option<(Summary, Extent)> {
+        let is_worthwhile = self.len() > 4 * BLOCK && !self.model.spec().support.is_discrete();
+        let statistic = is_worthwhile.then(|| self.model.statistic(self.observed.upper.is_some()))??;
         let summarise = |rows| {
             let (mut summary, mut extent) = (Summary::empty(statistic, &Extent::EMPTY), Extent::EMPTY);
             let (mut kept, [mut x, mut weights]) = ([0; BLOCK], [const { Vec::new() }; 2]);
-            for block in pieces(rows, BLOCK) {
-                let live = self.live_rows(block, &mut kept, &mut x);
-                self.observed.x.take_into(live, &mut x);
-                self.weights.iter().for_each(|all| all.take_into(live, &mut weights));
-                if !live.is_empty() {
-                    summary.add(&x, self.weights.is_some().then_some(&weights));
-                    extent.merge(Extent::of_slice(&x, false));
+            for block in pieces(rows, if is_filtered { BLOCK } else { 2 * BLOCK }) {
+                let x = if is_filtered {
+                    let live = self.live_rows(block, &mut kept, &mut x);
+                    self.observed.x.take_into(live, &mut x);
+                    self.weights.iter().for_each(|all| all.take_into(live, &mut weights));
+                    &x
+                } else {
+                    self.observed.x.read(block, &mut x)
+                };
+                if !x.is_empty() {
+                    extent.merge(Extent::of_slice(x, false));
+                    summary.add(x, self.weights.is_some().then_some(&weights));
                 }
             }
             (summary, extent)
         };
-        let (summary, extent) =
-            parallel::reduce(self.len(), parallel::span(4, BLOCK), summarise, |all, part| {
-                all.0.merge(part.0);
-                all.1.merge(part.1);
-            });
-        (1e-100..1e100).contains(&extent.max.max(-extent.min)).then_some((summary, extent))
+        let span = parallel::span(statistic.cost() + if is_filtered { 3 } else { 1 }, 2 * BLOCK);
+        Some(parallel::reduce(self.len(), span, summarise, |all, part| {
+            all.0.merge(part.0);
+            all.1.merge(part.1);
+        }))
     }
 }
