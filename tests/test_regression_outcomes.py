@@ -330,8 +330,8 @@ def test_a_coefficient_beyond_doubles_is_refused(family, response, predictor):
     [(lk.Bernoulli, 0, 0, 1, 1), (lambda p: lk.Binomial(5, p), 3, 3, 2, 10), (lk.Geometric, 4, 1, 3, 1)],
 )
 @pytest.mark.parametrize("blank", [[], [np.nan]])
-def test_a_predicted_probability_near_one_keeps_the_chance_of_failure(family, x, hits, misses, ways, blank):
-    logits = np.array([-50, 0, 9, 20, 36, 40, 200, 800, *blank])
+def test_a_predicted_probability_near_an_end_keeps_the_unlikely_outcome(family, x, hits, misses, ways, blank):
+    logits = np.array([-900, -50, 0, 9, 20, 36, 40, 800, *blank])
     dist = family(lk.Linear(coef=[1], intercept=0)).given(logits[:, None])
     expected = np.log(ways) + hits * special.log_expit(logits) + misses * special.log_expit(-logits)
     assert_allclose(dist.logpdf(x), expected, rtol=1e-13)

@@ -59,22 +59,26 @@ class Counts(Family):
 class Trials(Counts):
     """Counts in trials that each succeed with probability ``p``."""
 
-    def _failures(self, x: Array) -> Any:
+    def _outcomes(self, x: Array) -> tuple[Any, Any]:
+        """The successes and the failures."""
         raise NotImplementedError
 
     def _lost_logits(self) -> Array | None:
-        """A regression's logits, if ``p`` is so near one that it has lost the digits of 1 − p."""
+        """A regression's logits, if some ``p`` has underflowed, or lost the digits of 1 − p."""
         logits: Array | None = vars(self).get("_compiled_logits")
-        return None if logits is None or core.lies_within(logits, -np.inf, 8) else logits
+        return None if logits is None or core.lies_within(logits, -700, 8) else logits
 
     def _log_probability(self, event: str, *x: Any) -> Array:
         if event != "equal" or (logits := self._lost_logits()) is None:
             return super()._log_probability(event, *x)
-        p = np.minimum(self._slots["p"], 1 - 2**-53)
+        p = np.clip(self._slots["p"], 1e-305, 1 - 2**-53)
         logs: Array = self._with_unchecked({"p": p})._log_probability(event, *x)
         with np.errstate(all="ignore"):
-            shift = self._failures(*x) * (-np.logaddexp(0, logits) - np.log1p(-p))
-            return np.asarray(np.where((logits > 8) & np.isfinite(logs), logs + shift, logs))
+            hits, misses = self._outcomes(*x)
+            shift = misses * (np.logaddexp(0, logits) + np.log1p(-p))
+            shift = shift + hits * np.where(logits < 0, np.log(p) - logits, 0)
+            is_lost = ((logits > 8) | (logits < -700)) & np.isfinite(logs)
+            return np.asarray(np.where(is_lost, logs - shift, logs))
 
     def _probability(self, event: str, x: Array) -> Array:
         if event == "equal" and self._lost_logits() is not None:
@@ -100,8 +104,8 @@ class Binomial(Trials):
         n, p = [np.float64(1), *self._values][-2:]
         return n, p
 
-    def _failures(self, x: Array) -> Any:
-        return self._trials()[0] - x
+    def _outcomes(self, x: Array) -> tuple[Any, Any]:
+        return x, self._trials()[0] - x
 
     def _ends(self) -> tuple[Any, Any]:
         n, p = self._trials()
@@ -212,8 +216,8 @@ class Geometric(Trials):
     def __init__(self, p: Slot = EMPTY) -> None:
         self._fill({"p": p})
 
-    def _failures(self, x: Array) -> Any:
-        return x - 1.0
+    def _outcomes(self, x: Array) -> tuple[Any, Any]:
+        return 1.0, x - 1.0
 
     def _ends(self) -> tuple[Any, Any]:
         return 1.0, np.where(self._values[0] == 1, 1.0, np.inf)
