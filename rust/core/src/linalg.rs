@@ -1,7 +1,7 @@
 //! Dense symmetric matrices, square and row-major.
 
 use crate::simd::slices::{add_scaled, dot, products};
-use crate::simd::{Lanes, with_lanes};
+use crate::simd::{Lanes, with_lanes, with_tiles};
 
 #[inline]
 fn inner(a: &[f64], b: &[f64]) -> f64 {
@@ -28,10 +28,7 @@ fn factorise(a: &mut [f64], size: usize, least: f64, may_fail: bool) -> bool {
             std::array::from_fn(|j| least * a[(left + j.min(width - 1)) * (size + 1)].abs());
         let done = left / 8 * 8;
         if done > 0 {
-            with_lanes!(V => match V::WIDTH {
-                8 => subtract_products::<V, 4>(a, size, left, done),
-                _ => subtract_products::<V, 2>(a, size, left, done),
-            });
+            with_tiles!(V, J => subtract_products::<V, J>(a, size, left, done));
         }
         for j in left..left + width {
             let (above, below) = a[..size * size].split_at_mut((j + 1) * size);

@@ -6,7 +6,7 @@
 use super::{BLOCK, Column, Extent};
 use crate::parallel;
 use crate::simd::slices::{total, unrolled};
-use crate::simd::{Lanes, Mask, Real, Scalar, with_lanes};
+use crate::simd::{Lanes, Mask, Pair, Real, Scalar, with_lanes};
 use crate::special::log1pmx;
 use serde::{Deserialize, Serialize};
 
@@ -168,13 +168,19 @@ impl Summary {
                 (excess[way], first[way]) = (excess[way] + weighted, weighted.mul_add(deviation, first[way]));
             });
         } else {
-            for at in (0..t.len()).step_by(V::WIDTH) {
-                let (t, weight) =
-                    (V::load_or(t, at, centre), if WEIGHTED { V::load_or(weights, at, 0.0) } else { one });
+            let mut sums = [Pair::<V>::splat(0.0); 3];
+            for at in (0..t.len()).step_by(2 * V::WIDTH) {
+                let weight = if WEIGHTED { Pair::load_or(weights, at, 0.0) } else { Pair(one, one) };
+                let t = Pair::load_or(t, at, centre);
                 let [a, b] = self.divergences(t, centre);
-                excess[0] = (t - centre).mul_add(weight, excess[0]);
-                (first[0], second[0]) = (a.mul_add(weight, first[0]), b.mul_add(weight, second[0]));
+                sums = [
+                    (t - centre).mul_add(weight, sums[0]),
+                    a.mul_add(weight, sums[1]),
+                    b.mul_add(weight, sums[2]),
+                ];
             }
+            [excess[0], first[0], second[0]] =
+                [sums[0].0 + sums[0].1, sums[1].0 + sums[1].1, sums[2].0 + sums[2].1];
         }
         let divergence = [total(first), total(second)];
         let block = Self { weight, centre, excess: total(excess), divergence, ..*self };

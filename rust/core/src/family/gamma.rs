@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::simd::{Jet, Scalar};
+use crate::special::deviance_and_log;
 
 pub enum Gamma {
     Rate,
@@ -19,13 +20,14 @@ impl Gamma {
     }
 }
 
-pub struct Prepared<T> {
+pub struct Prepared<T: Real> {
     pub shape: T,
     rate: T,
     /// ln(aᵃ e⁻ᵃ / Γ(a)).
     peak: T,
     /// ln(rateᵃ / Γ(a)).
     log_norm: T,
+    log_mean: T::Lanes,
 }
 
 impl Family<2> for Gamma {
@@ -52,17 +54,20 @@ impl Family<2> for Gamma {
         };
         let log_shape = shape.ln();
         let peak = log_shape * 0.5 - stirling_error(shape.recip()) - HALF_LN_TAU;
-        Prepared { shape, rate, peak, log_norm: shape * (rate.ln() - log_shape + 1.0) + peak }
+        let log_mean = log_shape - rate.ln();
+        Prepared { shape, rate, peak, log_norm: shape * (-log_mean + 1.0) + peak, log_mean: log_mean.value() }
     }
 
     #[inline(always)]
     fn log_density<X: Real, T: Over<X>>(p: &Self::Prepared<T>, x: X) -> T {
-        let (z, log) = (p.rate * x, x.ln());
-        let term = deviance::<T, T>(p.shape, z) + p.peak - log;
-        if !z.below(1e-290).any() {
-            return term;
+        let z = p.rate * x;
+        let (deviance, log_ratio) = deviance_and_log::<T, T>(p.shape, z);
+        let term = deviance + p.peak;
+        if !X::HAS_DERIVATIVES && (z.above(1e-290) & log_ratio.magnitude().below(600.0)).all() {
+            return term - X::constant(log_ratio + p.log_mean);
         }
-        T::select(z.below(1e-290), times_log(p.shape - 1.0, T::lift(log)) + p.log_norm - z, term)
+        let log = x.ln();
+        T::select(z.below(1e-290), times_log(p.shape - 1.0, T::lift(log)) + p.log_norm - z, term - log)
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use super::design::Design;
 use super::response::Derivatives;
 use crate::data::{Ahead, Lines};
 use crate::simd::slices::{add_scaled, products, weighted_sum};
-use crate::simd::{Lanes, with_lanes};
+use crate::simd::{Lanes, with_lanes, with_tiles};
 use std::ops::Range;
 
 /// The outputs, each with its predictor's lines, and then the scalars, each with one line of ones.
@@ -121,10 +121,7 @@ impl Coordinates<'_> {
                         .eq(active[columns.clone()].iter().copied());
             derivatives.information(a, b, &mut work[4]);
             let block = Block { coordinates: [a, b], rows, columns, is_symmetric };
-            with_lanes!(V => match V::WIDTH {
-                8 => self.add_block::<V, 4>(&block, active, work, ahead, out),
-                _ => self.add_block::<V, 2>(&block, active, work, ahead, out),
-            });
+            with_tiles!(V, J => self.add_block::<V, J>(&block, active, work, ahead, out));
         }
     }
 

@@ -7,7 +7,7 @@ use super::{Data, Predictor, Regression};
 use crate::data::Lines;
 use crate::parallel::pieces;
 use crate::simd::slices::{add_scaled, dot};
-use crate::simd::{Lanes, with_lanes};
+use crate::simd::{Lanes, with_lanes, with_tiles};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -217,9 +217,9 @@ impl Design {
 }
 
 /// Writes `unit · Σ γ z` for `O` outputs that share their lines. Their coefficients lie end to end in
-/// `gamma`.
+/// `gamma`, and `J` vectors of rows are summed at a time.
 #[inline(always)]
-fn combine<V: Lanes, const O: usize>(
+fn combine<V: Lanes, const O: usize, const J: usize>(
     lines: &Lines,
     (gamma, unit): (&[f64], f64),
     skips: bool,
@@ -227,22 +227,22 @@ fn combine<V: Lanes, const O: usize>(
     first: usize,
 ) {
     let count = gamma.len() / O;
-    for start in (0..lines[0].len()).step_by(4 * V::WIDTH) {
-        let mut sums = [[V::splat(0.0); 4]; O];
+    for start in (0..lines[0].len()).step_by(J * V::WIDTH) {
+        let mut sums = [[V::splat(0.0); J]; O];
         for (line, z) in lines.flat().chunks(lines.stride).take(count).enumerate() {
             if O == 1 && skips && gamma[line] == 0.0 {
                 continue;
             }
-            let z = &z[start..start + 4 * V::WIDTH];
+            let z = &z[start..start + J * V::WIDTH];
             for output in 0..O {
                 let factor = V::splat(gamma[output * count + line]);
-                for way in 0..4 {
+                for way in 0..J {
                     sums[output][way] = V::load(&z[way * V::WIDTH..]).mul_add(factor, sums[output][way]);
                 }
             }
         }
         for output in 0..O {
-            for way in 0..4 {
+            for way in 0..J {
                 (sums[output][way] * unit).store(&mut out[first + output][start + way * V::WIDTH..]);
             }
         }
@@ -257,10 +257,10 @@ impl Design {
             let (count, unit) = (basis.order.len(), if is_raw { basis.unit } else { 1.0 });
             for outputs in pieces(index * classes..(index + 1) * classes, 4) {
                 let own = gamma.split_off(..outputs.len() * count).expect("a coefficient for each line");
-                with_lanes!(V => match outputs.len() {
-                    4 => combine::<V, 4>(lines, (own, unit), false, out, outputs.start),
+                with_tiles!(V, J => match outputs.len() {
+                    4 => combine::<V, 4, J>(lines, (own, unit), false, out, outputs.start),
                     _ => for (output, own) in outputs.clone().zip(own.chunks_exact(count)) {
-                        combine::<V, 1>(lines, (own, unit), self.is_kept, out, output);
+                        combine::<V, 1, { TILE / V::WIDTH }>(lines, (own, unit), self.is_kept, out, output);
                     },
                 });
                 outputs

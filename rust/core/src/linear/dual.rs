@@ -13,28 +13,28 @@ use crate::data::{Column, Lines};
 use crate::linalg::semidefinite_cholesky;
 use crate::parallel::{self, pieces};
 use crate::simd::slices::add_scaled;
-use crate::simd::{Lanes, with_lanes};
+use crate::simd::{Lanes, with_tiles};
 
 /// Above this, factorising a matrix of rows by rows costs more than conjugate gradients.
 const MOST_ROWS: usize = 2000;
 
-/// Adds the lower triangle of Σ z zᵀ over the lines, in tiles of four rows by four vectors.
+/// Adds the lower triangle of Σ z zᵀ over the lines, in tiles of four rows by `J` vectors.
 #[inline(always)]
-fn add_outer_products<V: Lanes>(lines: &Lines, count: usize, size: usize, out: &mut [f64]) {
-    for left in (0..size).step_by(4 * V::WIDTH) {
+fn add_outer_products<V: Lanes, const J: usize>(lines: &Lines, count: usize, size: usize, out: &mut [f64]) {
+    for left in (0..size).step_by(J * V::WIDTH) {
         for top in (left..size).step_by(4) {
-            let mut sums = [[V::splat(0.0); 4]; 4];
-            for z in lines.flat().chunks(lines.stride).take(count) {
-                let (factors, z) = (&z[top..top + 4], &z[left..left + 4 * V::WIDTH]);
+            let mut sums = [[V::splat(0.0); J]; 4];
+            for z in lines.flat().chunks_exact(lines.stride).take(count) {
+                let (factors, z) = (&z[top..top + 4], &z[left..left + J * V::WIDTH]);
                 for i in 0..4 {
-                    for way in 0..4 {
+                    for way in 0..J {
                         sums[i][way] =
                             V::load(&z[way * V::WIDTH..]).mul_add(V::splat(factors[i]), sums[i][way]);
                     }
                 }
             }
             for i in 0..4 {
-                for way in 0..4 {
+                for way in 0..J {
                     let out = &mut out[(top + i) * size + left + way * V::WIDTH..];
                     (V::load(out) + sums[i][way]).store(out);
                 }
@@ -57,7 +57,7 @@ fn factor(regression: &Regression, data: &Data, basis: &Basis, size: usize) -> V
                 ..Basis::raw(0)
             };
             design.load(regression, data, &[own], 0..data.len());
-            with_lanes!(V => add_outer_products::<V>(&design.lines[0], panel.len(), size, &mut sums));
+            with_tiles!(V, J => add_outer_products::<V, J>(&design.lines[0], panel.len(), size, &mut sums));
             parallel::poll();
         }
         sums

@@ -5,7 +5,7 @@ mod reduce;
 
 use crate::data::{BLOCK, Buffer, Table, Walk};
 use crate::parallel;
-use crate::simd::{Lanes, Real, with_lanes};
+use crate::simd::{Lanes, MAX_WIDTH, Real, with_pairs};
 use partial::Partial;
 use reduce::Reduction;
 
@@ -13,7 +13,7 @@ use reduce::Reduction;
 /// each result is followed by its sign; without, a negative sum gives NaN.
 pub fn logsumexp(a: &Table, b: Option<&Table>, reduced: &[usize], signs: bool, out: &mut [f64]) {
     Reduction::new(a, b, reduced).run(1 + usize::from(signs), out, |sums, out| {
-        with_lanes!(V => {
+        with_pairs!(V => {
             for at in (0..sums.len()).step_by(V::WIDTH) {
                 let (log, sign) = sums.load::<V>(at).log_and_sign();
                 if signs {
@@ -34,7 +34,7 @@ pub fn logsumexp_of(values: &[f64]) -> f64 {
 
 #[inline(always)]
 fn store_pairs<V: Lanes>(first: V, second: V, out: &mut [f64], at: usize) {
-    let mut lanes = [[0.0; 8]; 2];
+    let mut lanes = [[0.0; MAX_WIDTH]; 2];
     first.store(&mut lanes[0]);
     second.store(&mut lanes[1]);
     for (lane, pair) in out[2 * at..].chunks_exact_mut(2).take(V::WIDTH).enumerate() {
@@ -57,7 +57,7 @@ pub fn softmax<T: Send>(
     let reduction = Reduction::new(a, None, reduced);
     let mut norms = vec![0.0; 2 * reduction.outputs()];
     reduction.run(2, &mut norms, |sums, out| {
-        with_lanes!(V => {
+        with_pairs!(V => {
             for at in (0..sums.len()).step_by(V::WIDTH) {
                 let sum = sums.load::<V>(at);
                 let inverse = (sum.top + sum.rest).recip().except(!sum.max.is_finite(), f64::NAN);
@@ -79,7 +79,7 @@ pub fn softmax<T: Send>(
             let x = values.read(0, start, out.len(), &mut x_scratch);
             let max = maxima.operand(start, out.len(), &mut max_scratch);
             let norm = norms.operand(start, out.len(), &mut norm_scratch);
-            with_lanes!(V => {
+            with_pairs!(V => {
                 for at in (0..out.len()).step_by(V::WIDTH) {
                     let (shifted, norm) = (V::load_or(x, at, 0.0) - max.load::<V>(at), norm.load::<V>(at));
                     if log { shifted - norm } else { shifted.exp() * norm }.store_at(&mut wide, at);

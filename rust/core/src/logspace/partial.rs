@@ -1,6 +1,6 @@
 //! A sum of exponentials in progress.
 
-use crate::simd::{Lanes, Mask, Real, Scalar, exp_normal, log_parts, prefetch, with_lanes};
+use crate::simd::{Lanes, Mask, Pair, Real, Scalar, exp_normal, log_parts, prefetch, with_lanes};
 
 /// Terms this close to the largest need no care for underflow.
 pub const NORMAL_RANGE: f64 = 700.0;
@@ -32,8 +32,8 @@ impl<V: Lanes> Partial<V> {
     #[inline(always)]
     pub fn add_near(&mut self, x: V, weight: V) {
         let is_top = x.eq(self.max);
-        self.top = self.top + weight.except(!is_top, 0.0);
-        self.rest = self.rest + (exp_normal::<V, true>(x - self.max) * weight).except(is_top, 0.0);
+        self.top = self.top + weight.cleared(!is_top);
+        self.rest = self.rest + (exp_normal::<V, true>(x - self.max) * weight).cleared(is_top);
     }
 
     /// The same sum, relative to a `max` that is not below its own.
@@ -86,21 +86,20 @@ impl Partial<f64> {
         let is_near = (max - last.min(lows[0]).min(odd.min(lows[1]))).below(NORMAL_RANGE).all();
         let (mut sum, one) = (Partial::starting_at(max), V::splat(1.0));
         if weights.is_none() && is_near && x.len() >= V::WIDTH {
-            let mut other = sum;
+            let mut both = Partial::starting_at(Pair(max, max));
             // Later terms arrive from memory while these are worked on.
             let ahead = size_of_val(x).max(4096);
             for pair in pairs {
                 (0..pair.len()).step_by(8).for_each(|at| prefetch(pair[at..].as_ptr().addr() + ahead));
-                sum.add_near(V::load(pair), one);
-                other.add_near(V::load(&pair[V::WIDTH..]), one);
+                both.add_near(Pair::load(pair), Pair(one, one));
             }
             if rest.len() >= V::WIDTH {
                 sum.add_near(odd, one);
             }
             if let left @ 1.. = rest.len() % V::WIDTH {
-                other.add_near(last, V::load(&FRESH.as_flattened()[8 + left - V::WIDTH..]));
+                sum.add_near(last, V::load(&FRESH.as_flattened()[8 + left - V::WIDTH..]));
             }
-            (sum.top, sum.rest) = (sum.top + other.top, sum.rest + other.rest);
+            (sum.top, sum.rest) = (sum.top + both.top.0 + both.top.1, sum.rest + both.rest.0 + both.rest.1);
         } else {
             for at in (0..x.len()).step_by(V::WIDTH) {
                 let weight = if let Some(weights) = weights { V::load_or(weights, at, 0.0) } else { one };

@@ -4,7 +4,7 @@ use super::partial::{NORMAL_RANGE, Partial, Partials};
 use crate::data::{BLOCK, Operand, Table, Walk};
 use crate::parallel::{self, pieces};
 use crate::simd::slices::transpose;
-use crate::simd::{Lanes, Mask, Real, prefetch, with_lanes};
+use crate::simd::{Lanes, Mask, Real, prefetch, with_lanes, with_pairs};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -245,19 +245,13 @@ struct Ahead {
 }
 
 fn add_rows(sums: &mut Partials, rows: &[(&[f64], Option<&[f64]>)], is_first: bool, ahead: Ahead) {
-    with_lanes!(V => {
+    with_pairs!(V => {
         for at in (0..sums.len()).step_by(V::WIDTH) {
             let before = sums.load::<V>(at);
-            let (mut max, mut min, mut terms) = (before.max, V::splat(f64::INFINITY), [before.max; DEPTH]);
-            let mut address = ahead.address.wrapping_add_signed(at as isize * ahead.per_output);
-            // Loops of a fixed length are unrolled, which keeps the terms in registers.
-            for row in 0..DEPTH {
-                if row < rows.len() {
-                    prefetch(address);
-                    address = address.wrapping_add_signed(ahead.per_row);
-                    terms[row] = V::load_or(rows[row].0, at, 0.0);
-                    (max, min) = (terms[row].max(max), terms[row].min(min));
-                }
+            let (mut max, mut min) = (before.max, V::splat(f64::INFINITY));
+            for (x, _) in rows {
+                let x = V::load_or(x, at, 0.0);
+                (max, min) = (x.max(max), x.min(min));
             }
             let mut sum = match () {
                 _ if is_first => Partial::starting_at(max),
@@ -265,10 +259,13 @@ fn add_rows(sums: &mut Partials, rows: &[(&[f64], Option<&[f64]>)], is_first: bo
                 _ => before.raised_to(max),
             };
             if rows[0].1.is_none() && (max - min).below(NORMAL_RANGE).all() {
-                for row in 0..DEPTH {
-                    if row < rows.len() {
-                        sum.add_near(terms[row], V::splat(1.0));
+                let mut address = ahead.address.wrapping_add_signed(at as isize * ahead.per_output);
+                for (x, _) in rows {
+                    for lane in (0..V::WIDTH as isize).step_by(8) {
+                        prefetch(address.wrapping_add_signed(lane * ahead.per_output));
                     }
+                    address = address.wrapping_add_signed(ahead.per_row);
+                    sum.add_near(V::load_or(x, at, 0.0), V::splat(1.0));
                 }
             } else {
                 for (x, weights) in rows {

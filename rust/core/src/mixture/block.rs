@@ -3,7 +3,7 @@
 use super::Rows;
 use crate::data::{BLOCK, Extent, Lines};
 use crate::objective::Scratch;
-use crate::simd::{Lanes, Mask, exp_flushed, prefetch, with_lanes};
+use crate::simd::{Lanes, MAX_WIDTH, Mask, exp_flushed, prefetch, with_lanes, with_pairs};
 use std::cell::RefCell;
 use std::ops::Range;
 
@@ -112,7 +112,7 @@ impl Block {
         for line in logs.chunks_mut(stride).take(k) {
             line[len..self.padded].fill(0.0);
         }
-        let loglik = with_lanes!(V => normalise::<V>(&mut logs[..k * stride], stride, len, &self.weights, self.ahead, log_sums));
+        let loglik = with_pairs!(V => normalise::<V>(&mut logs[..k * stride], stride, len, &self.weights, self.ahead, log_sums));
         for line in logs.chunks_mut(stride).take(k) {
             line[len..self.padded].fill(0.0);
         }
@@ -120,6 +120,7 @@ impl Block {
     }
 }
 
+/// Works in sweeps over a strip of rows, so that no vector waits for the one before.
 #[inline(always)]
 fn normalise<V: Lanes>(
     logs: &mut [f64],
@@ -129,61 +130,55 @@ fn normalise<V: Lanes>(
     (mut ahead, row_size): (usize, usize),
     log_sums: &mut [f64],
 ) -> f64 {
-    const WAYS: usize = 4;
-    let lines_ahead = (row_size * WAYS * V::WIDTH).div_ceil(64 * (logs.len() / stride));
+    /// The most vectors in a strip.
+    const STRIP: usize = 16;
+    let k = logs.len() / stride;
+    let rows = (2048 / k + 1).next_multiple_of(TILE).min(STRIP * V::WIDTH);
+    let step_ahead = (row_size * V::WIDTH).div_ceil(k);
+    let (mut maxima, mut sums) = ([V::splat(0.0); STRIP], [V::splat(0.0); STRIP]);
     // Without weights, the sum of logarithms is the logarithm of a running product.
     let (mut loglik, mut product, mut exponents) = (V::splat(0.0), V::splat(1.0), V::splat(0.0));
-    for start in (0..len).step_by(WAYS * V::WIDTH) {
-        let tile = start..start + WAYS * V::WIDTH;
-        let (mut max, mut sum) = ([V::splat(f64::NEG_INFINITY); WAYS], [V::splat(0.0); WAYS]);
-        for line in logs.chunks_exact(stride) {
-            let line = &line[tile.clone()];
-            for way in 0..WAYS {
-                max[way] = V::load(&line[way * V::WIDTH..]).max(max[way]);
+    for start in (0..len).step_by(rows) {
+        let count = rows.min(len - start).div_ceil(V::WIDTH);
+        let (strip, maxima, sums) =
+            (start..start + count * V::WIDTH, &mut maxima[..count], &mut sums[..count]);
+        for (index, (max, sum)) in maxima.iter_mut().zip(sums.iter_mut()).enumerate() {
+            let mut highest = V::splat(f64::NEG_INFINITY);
+            for line in logs.chunks_exact(stride) {
+                highest = V::load(&line[start + index * V::WIDTH..]).max(highest);
             }
+            (*max, *sum) = (highest, V::splat(0.0));
         }
         for line in logs.chunks_exact_mut(stride) {
-            let line = &mut line[tile.clone()];
-            for _ in 0..lines_ahead {
+            let cells = line[strip.clone()].chunks_exact_mut(V::WIDTH);
+            for ((cells, &max), sum) in cells.zip(&*maxima).zip(sums.iter_mut()) {
                 prefetch(ahead);
-                ahead += 64;
-            }
-            for way in 0..WAYS {
-                let share = exp_flushed(V::load(&line[way * V::WIDTH..]) - max[way]);
-                share.store(&mut line[way * V::WIDTH..]);
-                sum[way] = sum[way] + share;
+                prefetch(ahead + step_ahead / 2);
+                ahead += step_ahead;
+                let share = exp_flushed(V::load(cells) - max);
+                share.store(cells);
+                *sum = *sum + share;
             }
         }
-        let is_plain = weights.is_empty()
-            && log_sums.is_empty()
-            && tile.end <= len
-            && ((sum[0] + sum[1]) + (sum[2] + sum[3])).is_finite().all();
-        if is_plain {
-            let (mantissa, exponent) = (product * ((sum[0] * sum[1]) * (sum[2] * sum[3]))).split_exponent();
-            (product, exponents, loglik) =
-                (mantissa, exponents + exponent, loglik + ((max[0] + max[1]) + (max[2] + max[3])));
-        }
-        for way in 0..WAYS {
-            let at = (start + way * V::WIDTH).min(len);
-            let mut weight = V::splat(1.0);
-            if !is_plain {
-                let log_sum = V::select(max[way].is_finite(), max[way] + sum[way].ln(), max[way]);
-                weight = if weights.is_empty() {
-                    V::load_or(&[1.0; 8][..V::WIDTH.min(len - at)], 0, 0.0)
-                } else {
-                    V::load_or(weights, at, 0.0)
+        for (index, (&max, &sum)) in maxima.iter().zip(&*sums).enumerate() {
+            let (at, mut weight) = (start + index * V::WIDTH, V::splat(1.0));
+            if weights.is_empty() && log_sums.is_empty() && at + V::WIDTH <= len && sum.is_finite().all() {
+                let (mantissa, exponent) = (product * sum).split_exponent();
+                (product, exponents, loglik) = (mantissa, exponents + exponent, loglik + max);
+            } else {
+                let log_sum = V::select(max.is_finite(), max + sum.ln(), max);
+                weight = match weights.is_empty() {
+                    true => V::load_or(&[1.0; MAX_WIDTH][..V::WIDTH.min(len - at)], 0, 0.0),
+                    false => V::load_or(weights, at, 0.0),
                 };
                 loglik = log_sum.except(weight.equals(0.0), 0.0).mul_add(weight, loglik);
                 if !log_sums.is_empty() {
                     log_sum.store_at(log_sums, at);
                 }
             }
-            sum[way] = weight / sum[way];
-        }
-        for line in logs.chunks_exact_mut(stride) {
-            let line = &mut line[tile.clone()];
-            for way in 0..WAYS {
-                (V::load(&line[way * V::WIDTH..]) * sum[way]).store(&mut line[way * V::WIDTH..]);
+            let factor = weight / sum;
+            for line in logs.chunks_exact_mut(stride) {
+                (V::load(&line[at..]) * factor).store(&mut line[at..]);
             }
         }
     }

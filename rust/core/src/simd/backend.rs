@@ -69,6 +69,11 @@ pub trait Backend: Simd {
     }
 
     #[inline(always)]
+    fn cleared(value: Wide<Self>, mask: WideMask<Self>) -> Wide<Self> {
+        value.except(mask, 0.0)
+    }
+
+    #[inline(always)]
     fn scale(value: Wide<Self>, n: Wide<Self>) -> Wide<Self> {
         let half = n.mul_add(Wide::splat(0.5), Wide::splat(ROUNDER)) - ROUNDER;
         value * Wide::power_of_two(half) * Wide::power_of_two(n - half)
@@ -77,10 +82,12 @@ pub trait Backend: Simd {
 
 #[cfg(target_arch = "x86_64")]
 mod target {
-    use super::{Backend, Wide};
+    use super::{Backend, Wide, WideMask};
     use crate::simd::{Lanes, Pair};
-    use fearless_simd::{Avx2, Avx512, SimdInto, Sse2, f64x8};
-    use std::arch::x86_64::{_mm512_castpd_si512, _mm512_permutex2var_pd, _mm512_scalef_pd};
+    use fearless_simd::{Avx2, Avx512, SimdInto, Sse2, f64x4, f64x8, mask64x4};
+    use std::arch::x86_64::{
+        _mm256_andnot_pd, _mm256_castsi256_pd, _mm512_castpd_si512, _mm512_permutex2var_pd, _mm512_scalef_pd,
+    };
 
     pub type Baseline = Sse2;
     pub(crate) type Avx2Lanes = Wide<Avx2>;
@@ -96,7 +103,19 @@ mod target {
         }
     }
 
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn and_not(avx2: Avx2, mask: mask64x4<Avx2>, value: f64x4<Avx2>) -> f64x4<Avx2> {
+            _mm256_andnot_pd(_mm256_castsi256_pd(mask.into()), value.into()).simd_into(avx2)
+        }
+    );
+
     impl Backend for Avx2 {
+        #[inline(always)]
+        fn cleared(value: Wide<Self>, mask: WideMask<Self>) -> Wide<Self> {
+            Wide(and_not(Self::token_of_level(), mask.0, value.0))
+        }
+
         #[inline(always)]
         fn token_of_level() -> Self {
             // SAFETY: only `with_lanes!` names `Avx2Lanes`, after `Level::current` has found AVX2.
@@ -362,6 +381,10 @@ impl<S: Backend> Lanes for Wide<S> {
     fn interleave(self, other: Self) -> (Self, Self) {
         let (low, high) = self.0.interleave(other.0);
         (Self(low), Self(high))
+    }
+    #[inline(always)]
+    fn cleared(self, mask: Self::Mask) -> Self {
+        S::cleared(self, mask)
     }
     #[inline(always)]
     fn magnitude(self) -> Self {

@@ -120,7 +120,7 @@ pub fn exp_normal<V: Lanes, const EXACT: bool>(x: V) -> V {
 /// eˣ for x ≤ 0, flushed to zero below 1e-200 so that no product with it is subnormal and slow.
 #[inline(always)]
 pub fn exp_flushed<V: Lanes>(x: V) -> V {
-    exp_normal::<V, false>(x).except(x.below(-460.0), 0.0)
+    exp_normal::<V, false>(x).cleared(x.below(-460.0))
 }
 
 #[inline(always)]

@@ -2,6 +2,7 @@
 
 use super::Real;
 use super::elementary::BIASED_ROUNDER;
+use std::hint::black_box;
 use std::ops::{BitAnd, BitOr, Not};
 
 /// The widest register, and the widest `Pair`, in doubles.
@@ -38,6 +39,9 @@ pub trait Lanes: Real<Lanes = Self> {
     /// The lanes of the two in turn: the first halves, and then the second halves.
     fn interleave(self, other: Self) -> (Self, Self);
 
+    /// Zero in the lanes of `mask`, which is cheaper than a `select`.
+    fn cleared(self, mask: Self::Mask) -> Self;
+
     fn magnitude(self) -> Self;
     fn floor(self) -> Self;
     fn root(self) -> Self;
@@ -64,8 +68,8 @@ pub trait Lanes: Real<Lanes = Self> {
     fn load_or(from: &[f64], at: usize, fill: f64) -> Self {
         match from.get(at..at + Self::WIDTH) {
             Some(whole) => Self::load(whole),
-            // Hidden from the optimiser, which would otherwise route whole vectors through this buffer too.
-            None => Self::load(std::hint::black_box(&padded(&from[at..], fill))),
+            // Hidden from the optimiser, which would otherwise prepare this buffer for whole vectors too.
+            None => Self::load(black_box(&padded(&from[black_box(at)..], fill))),
         }
     }
 
@@ -77,7 +81,7 @@ pub trait Lanes: Real<Lanes = Self> {
             None => {
                 let mut lanes = [0.0; REGISTER];
                 self.store(&mut lanes);
-                for (slot, lane) in to[at..].iter_mut().zip(lanes) {
+                for (slot, lane) in to[black_box(at)..].iter_mut().zip(lanes) {
                     *slot = lane;
                 }
             }

@@ -49,3 +49,14 @@ macro_rules! with_pairs {
     };
 }
 pub(crate) use with_pairs;
+
+/// As `with_lanes!`, with `$width` the most vectors that a tile of four lines can span and stay in registers.
+macro_rules! with_tiles {
+    ($lanes:ident, $width:ident => $body:expr) => {
+        $crate::simd::with_lanes!($lanes => {
+            const $width: usize = if <$lanes as $crate::simd::Lanes>::WIDTH == 8 { 4 } else { 2 };
+            $body
+        })
+    };
+}
+pub(crate) use with_tiles;

@@ -2,10 +2,11 @@
 //! fills the time that the first spends waiting.
 
 use super::{Lanes, Mask, Real};
+use std::hint::black_box;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 #[derive(Clone, Copy)]
-pub struct Pair<T>(T, T);
+pub struct Pair<T>(pub T, pub T);
 
 /// Methods that apply to each half, and whose arguments are all pairs.
 macro_rules! halfwise {
@@ -115,7 +116,10 @@ impl<V: Lanes> Lanes for Pair<V> {
     fn load_or(from: &[f64], at: usize, fill: f64) -> Self {
         match from.get(at..at + Self::WIDTH) {
             Some(whole) => Self::load(whole),
-            None => Self(V::load_or(from, at, fill), V::load_or(from, from.len().min(at + V::WIDTH), fill)),
+            None => {
+                let at = black_box(at);
+                Self(V::load_or(from, at, fill), V::load_or(from, from.len().min(at + V::WIDTH), fill))
+            }
         }
     }
     #[inline(always)]
@@ -123,8 +127,13 @@ impl<V: Lanes> Lanes for Pair<V> {
         if let Some(whole) = to.get_mut(at..at + Self::WIDTH) {
             return self.store(whole);
         }
+        let at = black_box(at);
         self.0.store_at(to, at);
         self.1.store_at(to, to.len().min(at + V::WIDTH));
+    }
+    #[inline(always)]
+    fn cleared(self, mask: Self::Mask) -> Self {
+        Self(self.0.cleared(mask.0), self.1.cleared(mask.1))
     }
     #[inline(always)]
     fn first(self) -> f64 {

@@ -18,6 +18,15 @@ impl<const WHOLE: bool> At<WHOLE> {
             V::load_or(from, self.start, fill)
         }
     }
+
+    #[inline(always)]
+    pub fn store<V: Lanes>(self, value: V, to: &mut [f64]) {
+        if WHOLE {
+            value.store(&mut to[self.start..self.start + 4 * V::WIDTH][self.way * V::WIDTH..])
+        } else {
+            value.store_at(to, self.start)
+        }
+    }
 }
 
 /// Runs `$body` at each vector in `0..$len`, with `$way` cycling through `0..4` so that accumulators do not

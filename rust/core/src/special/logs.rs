@@ -12,10 +12,18 @@ pub fn log1pmx<T: Real>(ratio: T, u: T::Lanes) -> T {
 /// k ln(mean / k) + k − mean, which is small where its terms are huge (Loader, 2000).
 #[inline(always)]
 pub fn deviance<X: Real, T: Over<X>>(k: X, mean: T) -> T {
+    deviance_and_log(k, mean).0
+}
+
+/// The same, and the ln(mean / k) that it took.
+#[inline(always)]
+pub fn deviance_and_log<X: Real, T: Over<X>>(k: X, mean: T) -> (T, T::Lanes) {
     let inverse = k.recip();
-    let term = log1pmx(mean * inverse, (mean.value() - k.value()) * inverse.value()) * k;
-    let special = k.equals(0.0) | (mean * inverse).equals(f64::INFINITY);
-    if special.any() { T::select(special, -mean, term) } else { term }
+    let (ratio, u) = (mean * inverse, (mean.value() - k.value()) * inverse.value());
+    let (log, bend) = log_parts(ratio.value(), u);
+    let term = ratio.chain_relative(bend, -u, T::Lanes::splat(-1.0)) * k;
+    let special = k.equals(0.0) | ratio.equals(f64::INFINITY);
+    (if special.any() { T::select(special, -mean, term) } else { term }, log)
 }
 
 /// ln(1 + u) / u, smooth through u = 0, given `ratio` = 1 + u.

@@ -15,7 +15,7 @@ pub use gamma::{
 };
 pub use incomplete::{BetaSide, beta_fraction, log_beta_tail, log_gamma_tail};
 pub use logs::{
-    complement_where, deviance, from_log_hazard, hazard_at, log1mexp, log1p_over, log1pmx, softplus,
-    times_log,
+    complement_where, deviance, deviance_and_log, from_log_hazard, hazard_at, log1mexp, log1p_over, log1pmx,
+    softplus, times_log,
 };
 pub use normal::{log_normal_sf, normal_quantile};

@@ -1,8 +1,8 @@
 //! The Gaussian E-step and moments on one block, with rows across lanes and sums tiled into registers.
 
-use crate::data::Lines;
+use crate::data::{Lines, rows_where};
 use crate::mixture::block::TILE;
-use crate::simd::slices::{products, weighted_sum};
+use crate::simd::slices::{products, total, unrolled, weighted_sum};
 use crate::simd::{Lanes, Mask};
 
 /// Row vectors, and outputs, that one register tile holds.
@@ -62,33 +62,54 @@ pub fn full_logs<V: Lanes, const R: usize>(
     logs: &mut [f64],
 ) {
     let (d, rows) = (columns.len(), R * V::WIDTH);
-    for (start, logs) in (0..).step_by(rows).zip(logs.chunks_exact_mut(rows)) {
-        for ((centred, &column), &mean) in work.chunks_exact_mut(rows).zip(columns).zip(mean) {
-            let x = &cells[column][start..start + rows];
-            for way in 0..R {
-                (V::load(&x[way * V::WIDTH..]) - mean).store(&mut centred[way * V::WIDTH..]);
+    for (start, logs) in (0..).step_by(TILE).zip(logs.chunks_exact_mut(TILE)) {
+        // Each `R` vectors of rows get their centred columns end to end.
+        for (j, (&column, &mean)) in columns.iter().zip(mean).enumerate() {
+            let (x, work) = (&cells[column][start..start + TILE], &mut work[j * rows..]);
+            for part in 0..TILE / rows {
+                let centred = &mut work[part * d * rows..][..rows];
+                for at in (0..rows).step_by(V::WIDTH) {
+                    (V::load(&x[part * rows + at..]) - mean).store(&mut centred[at..]);
+                }
             }
         }
-        let mut squares = [V::splat(0.0); R];
-        for (panel, factors) in whitener.chunks_exact(WAYS * d).enumerate() {
-            let mut z = [[V::splat(0.0); R]; WAYS];
-            for (factors, centred) in
-                factors.chunks_exact(WAYS).zip(work.chunks_exact(rows)).take(WAYS * (panel + 1))
-            {
-                for output in 0..WAYS {
-                    for way in 0..R {
-                        z[output][way] = V::load(&centred[way * V::WIDTH..])
-                            .mul_add(V::splat(factors[output]), z[output][way]);
+        for (work, logs) in work.chunks_exact(d * rows).zip(logs.chunks_exact_mut(rows)) {
+            let mut squares = [V::splat(0.0); R];
+            for (panel, factors) in whitener.chunks_exact(WAYS * d).enumerate() {
+                let (mut z, above) = ([[V::splat(0.0); R]; WAYS], WAYS * panel);
+                let ((factors, corner), (centred, last)) =
+                    (factors.split_at(above * WAYS), work.split_at(above * rows));
+                for (factors, centred) in factors.chunks_exact(WAYS).zip(centred.chunks_exact(rows)) {
+                    add_products(&mut z, 0, factors, centred);
+                }
+                for j in 0..WAYS {
+                    if above + j < d {
+                        add_products(&mut z, j, &corner[j * WAYS..][..WAYS], &last[j * rows..][..rows]);
                     }
                 }
-            }
-            for output in 0..WAYS {
                 for way in 0..R {
-                    squares[way] = z[output][way].mul_add(z[output][way], squares[way]);
+                    let [a, b, c, d] = [z[0][way], z[1][way], z[2][way], z[3][way]];
+                    squares[way] = d.mul_add(d, c.mul_add(c, b.mul_add(b, a.mul_add(a, squares[way]))));
                 }
             }
+            finish(squares, log_norm, logs);
         }
-        finish(squares, log_norm, logs);
+    }
+}
+
+/// Adds one column's part to the outputs from `first` on. The earlier ones' factors are zero.
+#[inline(always)]
+fn add_products<V: Lanes, const R: usize>(
+    z: &mut [[V; R]; WAYS],
+    first: usize,
+    factors: &[f64],
+    centred: &[f64],
+) {
+    for output in first..WAYS {
+        for way in 0..R {
+            z[output][way] =
+                V::load(&centred[way * V::WIDTH..]).mul_add(V::splat(factors[output]), z[output][way]);
+        }
     }
 }
 
@@ -208,12 +229,10 @@ pub fn full_moments<V: Lanes, const J: usize>(
 ) {
     let d = columns.len();
     let weight = weighted_sum(shares, None);
-    let (least, mut kept, mut count) = (least_share::<V>(shares), [0u16; crate::data::BLOCK], 0);
-    for (row, &share) in shares.iter().enumerate() {
-        kept[count % kept.len()] = row as u16;
-        count += usize::from(share > least);
-    }
+    let least = least_share::<V>(shares);
+    let count = shares.iter().filter(|&&share| share > least).count();
     let is_sparse = count * (d + 24) < shares.len() * d;
+    let kept = if is_sparse { rows_where(shares.len(), |row| shares[row] > least) } else { Vec::new() };
     let len = if is_sparse { count.next_multiple_of(V::WIDTH) } else { shares.len() };
     let roots = d.next_multiple_of(WAYS);
     work.reshape(roots + 1, len);
@@ -222,7 +241,7 @@ pub fn full_moments<V: Lanes, const J: usize>(
     let (lines, roots) = work.flat_mut().split_at_mut(roots * stride);
     let copy = |from: &[f64], to: &mut [f64]| {
         to[count..len].fill(0.0);
-        to.iter_mut().zip(&kept[..count]).for_each(|(to, &row)| *to = from[row as usize]);
+        to.iter_mut().zip(&kept).for_each(|(to, &row)| *to = from[row]);
     };
     if is_sparse {
         copy(shares, roots)
@@ -233,21 +252,19 @@ pub fn full_moments<V: Lanes, const J: usize>(
         V::load(root).root().store(root);
     }
     for (i, line) in lines.chunks_exact_mut(stride).take(d).enumerate() {
-        let (x, mut first) = (&cells[columns[i]], V::splat(0.0));
+        let (x, line, mut first) = (&cells[columns[i]], &mut line[..len], [V::splat(0.0); 4]);
         if is_sparse {
             copy(x, line);
         }
-        for ((line, x), root) in line
-            .chunks_exact_mut(V::WIDTH)
-            .zip(x.chunks_exact(V::WIDTH))
-            .zip(roots[..len].chunks_exact(V::WIDTH))
-        {
-            let scaled = (V::load(if is_sparse { line } else { x }) - centre[i]) * V::load(root);
-            first = scaled.mul_add(V::load(root), first);
-            scaled.store(line);
-        }
+        let (centre, roots) = (V::splat(centre[i]), &roots[..len]);
+        unrolled!(V, len, |at, way| {
+            let root = at.load::<V>(roots, 0.0);
+            let scaled = (at.load::<V>(if is_sparse { line } else { x }, 0.0) - centre) * root;
+            first[way] = scaled.mul_add(root, first[way]);
+            at.store(scaled, line);
+        });
         out.weights[i] += weight;
-        out.first[i] += first.sum();
+        out.first[i] += total(first);
     }
     for top in (0..d).step_by(WAYS) {
         for left in (0..d.min(top + WAYS)).step_by(J) {
@@ -283,11 +300,9 @@ pub fn live_vectors<V: Lanes>(shares: &[f64], starts: &mut Vec<u16>) {
 /// A row with a share up to this adds less to a block's moments than their rounding.
 #[inline(always)]
 fn least_share<V: Lanes>(shares: &[f64]) -> f64 {
-    let mut largest = V::splat(0.0);
-    for shares in shares.chunks_exact(V::WIDTH) {
-        largest = V::load(shares).max(largest);
-    }
-    1e-20 * largest.largest()
+    let mut largest = [V::splat(0.0); 4];
+    unrolled!(V, shares.len(), |at, way| largest[way] = at.load::<V>(shares, 0.0).max(largest[way]));
+    1e-20 * largest[0].max(largest[1]).max(largest[2].max(largest[3])).largest()
 }
 
 /// The diagonal moments of the `C` columns from position `from`, over the `live_vectors`.

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::family::{Kind, Support};
 use crate::linalg::{cholesky, invert_factor, times_transpose};
 use crate::simd::slices::weighted_sum;
-use crate::simd::{Lanes, with_lanes};
+use crate::simd::{with_lanes, with_tiles};
 use crate::special::HALF_LN_TAU;
 use kernels::{Moments, WAYS};
 use missing::Patterns;
@@ -296,10 +296,12 @@ impl Group for Gaussians {
                 rows.iter().for_each(|&row| logs[row] += factor)
             });
             let cells = &block.cells;
-            with_lanes!(V => in_few_dimensions!(cells, columns, |x| kernels::small_logs::<V, _>(x, mean, whitener, log_norm, logs), match V::WIDTH {
-                8 => kernels::full_logs::<V, 4>(cells, columns, mean, whitener, log_norm, work, logs),
-                _ => kernels::full_logs::<V, 2>(cells, columns, mean, whitener, log_norm, work, logs),
-            }));
+            with_tiles!(V, J => in_few_dimensions!(
+                cells,
+                columns,
+                |x| kernels::small_logs::<V, _>(x, mean, whitener, log_norm, logs),
+                kernels::full_logs::<V, J>(cells, columns, mean, whitener, log_norm, work, logs)
+            ));
         }
         patterns.restore(&mut block.cells, columns);
     }
@@ -330,10 +332,12 @@ impl Group for Gaussians {
                 },
             );
             let (cells, work) = (&block.cells, &mut block.work);
-            with_lanes!(V => in_few_dimensions!(cells, columns, |x| kernels::small_moments::<V, _>(x, centre, shares, out), match V::WIDTH {
-                8 => kernels::full_moments::<V, 4>(cells, columns, centre, shares, work, out),
-                _ => kernels::full_moments::<V, 2>(cells, columns, centre, shares, work, out),
-            }));
+            with_tiles!(V, J => in_few_dimensions!(
+                cells,
+                columns,
+                |x| kernels::small_moments::<V, _>(x, centre, shares, out),
+                kernels::full_moments::<V, J>(cells, columns, centre, shares, work, out)
+            ));
         }
         patterns.restore(&mut block.cells, columns);
     }
