@@ -114,6 +114,17 @@ def test_a_rare_far_cluster_is_found_among_many_rows(width):
     assert_allclose(fit.params["2.mean"], x[77_001:77_041:2].mean(axis=0))
 
 
+@pytest.mark.parametrize("unit", [1, 1e-7])
+def test_close_components_are_told_apart_among_many_rows(unit):
+    """The first subsample sees two of these as one. EM from the truth gives the optimum to reach."""
+    rng = np.random.default_rng(7)
+    centres = 8 * rng.normal(size=(5, 2)) / np.sqrt(2)
+    x = unit * (centres[rng.integers(5, size=400_000)] + rng.normal(size=(400_000, 2)))
+    parts = [lk.MultivariateNormal(unit * centre, unit**2 * np.eye(2)) for centre in centres]
+    best = lk.fit(gaussians(5), x, start=lk.Mixture(parts, weights=np.full(5, 0.2)))
+    assert lk.fit(gaussians(5), x).loglik > best.loglik - 1e-4
+
+
 def test_many_separate_clusters_are_all_found():
     rng = np.random.default_rng(0)
     truth = np.repeat(np.arange(16), rng.integers(20, 120, 16))

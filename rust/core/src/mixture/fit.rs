@@ -1,13 +1,13 @@
-//! A whole fit: starts on a subsample, refinement on all rows, edges, and the outcome.
+//! A whole fit: the climb on all rows from the search's starts, edges, and the outcome.
 
-use super::edges::{lifted, run_with_ends, snapped};
+use super::edges::{run_with_ends, snapped};
 use super::em::{Geometry, Plan, Run, Start, run};
 use super::group::{Effort, Failure};
 use super::pass::Iteration;
-use super::search::{NO_DOUBT, Search};
 use super::seeding::Space;
+use super::stages::{carried_over, search, search_size, subsample};
 use super::{Mixture, Output, Rows};
-use crate::data::Column;
+use crate::data::{Column, Extent};
 use crate::error::{Error, Result, show};
 use crate::parallel;
 use crate::random::{Random, spread_rows};
@@ -32,7 +32,7 @@ pub struct Fitted {
     pub trace: Vec<f64>,
 }
 
-type Outcome<T> = std::result::Result<T, Failure>;
+pub(super) type Outcome<T> = std::result::Result<T, Failure>;
 
 /// θ from all rows together.
 pub(super) fn initial(mixture: &Mixture, rows: &Rows, at_priors: bool) -> Vec<f64> {
@@ -44,91 +44,12 @@ pub(super) fn initial(mixture: &Mixture, rows: &Rows, at_priors: bool) -> Vec<f6
     theta
 }
 
-/// Enough rows for the search to tell good optima from bad ones.
-fn search_size(mixture: &Mixture, rows: &Rows) -> usize {
-    (2048 + mixture.k * (100 + 8 * rows.columns.len())).min(rows.len())
-}
-
-/// `count` rows that stand for all of them, and the `extra` rows, which stand only for themselves.
-fn subsample<'a>(mixture: &Mixture, rows: &Rows<'a>, count: usize, extra: &[usize]) -> (Mixture, Rows<'a>) {
-    let mut chosen = spread_rows(rows.len(), count);
-    chosen.retain(|row| extra.binary_search(row).is_err());
-    let (drawn, factor) = (chosen.len(), (rows.len() - extra.len()) as f64 / chosen.len() as f64);
-    chosen.extend(extra);
-    (mixture.take(&chosen), rows.take(&chosen, |position| if position < drawn { factor } else { 1.0 }))
-}
-
-/// The worst-explained rows, if they are worse than a subsample of `count` could have foretold.
-fn surprises(mixture: &Mixture, rows: &Rows, theta: &[f64], count: usize) -> Vec<usize> {
-    let mut logs = vec![0.0; rows.len()];
-    mixture.prepare(theta).inspect(|at| mixture.write(rows, at, Output::LogDensity, &mut logs));
-    let mut seen: Vec<f64> = spread_rows(rows.len(), count).into_iter().map(|row| logs[row]).collect();
-    let floor = *seen.select_nth_unstable_by(3, f64::total_cmp).1;
-    let mut worst: Vec<usize> = (0..rows.len()).filter(|&row| logs[row] < floor - 3.0).collect();
-    // In a light tail, the rows below the floor fall short of it by about one each.
-    if worst.iter().map(|&row| floor - logs[row]).sum::<f64>() < 50.0 + 6.0 * (rows.len() / count) as f64 {
-        return Vec::new();
-    }
-    worst.sort_by(|&a, &b| logs[a].total_cmp(&logs[b]));
-    worst.truncate(count / 2);
-    worst.sort_unstable();
-    worst
-}
-
-/// The few optima that deserve a run on all rows, best first. `failure` hears why any start collapsed.
-fn search(
-    mixture: &Mixture,
-    rows: &Rows,
-    settings: &Settings,
-    mut size: usize,
-    failure: &Cell<Option<Failure>>,
-) -> Outcome<Vec<Start>> {
-    let count = rows.len() as f64;
-    let on = |mixture: &Mixture, rows: &Rows, starts: &[Start], explores: bool| {
-        let mut search = Search::new(mixture, rows, count / rows.len() as f64);
-        search.resume(starts);
-        let initial = initial(mixture, rows, false);
-        if explores {
-            search.explore(&initial, settings.n_starts, settings.seed, settings.report);
-            let rounds = if settings.n_starts.is_none() && count > rows.len() as f64 { 4 } else { 0 };
-            (0..rounds).all(|_| search.resplit(&initial));
-        } else if starts.len() > 1 {
-            // Optima that tie within sampling error have a component to spare.
-            search.resplit(&initial);
-        }
-        failure.set(search.failure.or(failure.get()));
-        let found = search.contenders();
-        if found.is_empty() { Err(search.failure.unwrap_or(Failure::Singular)) } else { Ok(found) }
-    };
-    if 2 * size >= rows.len() {
-        return on(mixture, rows, &[], true);
-    }
-    let part = subsample(mixture, rows, size, &[]);
-    let Ok(mut found) = on(&part.0, &part.1, &[], true) else {
-        return search(mixture, rows, settings, 8 * size, failure);
-    };
-    let carry = |mixture: &Mixture, rows: &Rows, count: usize, found: &[Start]| {
-        found.iter().map(|start| carried_over(mixture, rows, count, start.clone())).collect::<Vec<Start>>()
-    };
-    let extra = surprises(mixture, rows, &carry(mixture, rows, size, &found[..1])[0].theta, size);
-    if !extra.is_empty() {
-        let part = subsample(mixture, rows, size, &extra);
-        found = on(&part.0, &part.1, &carry(&part.0, &part.1, size, &found), true).unwrap_or(found);
-    }
-    while 12 * size < rows.len() {
-        size *= 4;
-        let part = subsample(mixture, rows, size, &extra);
-        found = on(&part.0, &part.1, &carry(&part.0, &part.1, size / 4, &found), false).unwrap_or(found);
-    }
-    Ok(carry(mixture, rows, size, &found))
-}
-
 /// One component needs no search, except that a prior far from the data can hold a second mode.
 fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
-    // A step from statistics needs only a rough centre.
+    // A step from statistics needs only a rough centre, which a sample gives unless few rows hold the weight.
     let is_rough = rows.len() > 4096
         && rows.beyond.is_none()
-        && rows.weights.is_none()
+        && rows.weights.iter().map(|weights| Extent::of(weights, false)).all(|of| of.min > 1e-6 * of.max)
         && !rows.overall().has_nan
         && mixture.groups.iter().all(|group| !group.needs_rows());
     let mut initials = vec![if is_rough {
@@ -146,49 +67,13 @@ fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
     initials.iter().map(first_step).collect()
 }
 
-/// An optimum of `count` rows as a start for all of `rows`. If some are impossible under it, the components
-/// start again from the rows that each explains best.
-fn carried_over(mixture: &Mixture, rows: &Rows, count: usize, mut start: Start) -> Start {
-    start.theta = lifted(mixture, count, &start.theta).unwrap_or(start.theta);
-    let has_ends =
-        Geometry::of(mixture, &start.theta).directions.iter().any(|direction| direction.kind.moves_support());
-    let Some(at) =
-        mixture.prepare(&start.theta).filter(|_| has_ends && !mixture.loglik(rows, &start.theta).is_finite())
-    else {
-        return start;
-    };
-    let (mut likeliest, first) = (vec![0.0; rows.len()], &rows.columns[0]);
-    mixture.write(rows, &at, Output::Component, &mut likeliest);
-    // An impossible row joins its nearest neighbour among the others.
-    let mut explained: Vec<(f64, f64)> =
-        (0..rows.len()).map(|row| (first.get(row), likeliest[row])).filter(|row| !row.1.is_nan()).collect();
-    explained.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let nearest = |x: f64| {
-        let after = explained.partition_point(|other| other.0 < x);
-        explained
-            .iter()
-            .skip(after.saturating_sub(1))
-            .take(2)
-            .min_by(|a, b| (a.0 - x).abs().total_cmp(&(b.0 - x).abs()))
-            .map_or(0.0, |other| other.1)
-    };
-    let labels: Vec<u32> = likeliest
-        .iter()
-        .enumerate()
-        .map(|(row, &label)| if label.is_nan() { nearest(first.get(row)) } else { label } as u32)
-        .collect();
-    let fresh = initial(mixture, rows, false);
-    let step = |at| mixture.first_step(rows, &at, &labels, NO_DOUBT).ok();
-    mixture.prepare(&fresh).and_then(step).map_or(start.clone(), Start::from)
-}
-
 /// Whether a component with free parameters has lost its weight, or become the same as another.
 fn is_redundant(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
     let k = mixture.k;
     if k == 1 || Geometry::of(mixture, theta).directions.iter().all(|direction| direction.entries[0].0 < k) {
         return false;
     }
-    let (part, some) = subsample(mixture, rows, 64.min(rows.len()), &[]);
+    let (part, some) = subsample(mixture, rows, 64.min(rows.len()));
     let mut joint = vec![0.0; some.len() * k];
     part.prepare(theta).inspect(|at| part.write(&some, at, Output::Joint, &mut joint));
     let are_twins = |a: usize, b: usize| {
@@ -208,7 +93,7 @@ fn is_redundant(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
 /// Whether there are components without weight, and all of them are known: moving every free parameter leaves
 /// their densities alone.
 fn drops_only_known(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
-    let (k, (part, some)) = (mixture.k, subsample(mixture, rows, 64.min(rows.len()), &[]));
+    let (k, (part, some)) = (mixture.k, subsample(mixture, rows, 64.min(rows.len())));
     let mut moved = theta.to_vec();
     Geometry::of(mixture, theta)
         .directions
@@ -405,7 +290,7 @@ pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {
     let labels: Vec<u32> = match &rows.classes {
         Some(classes) => classes.to_vec().into_iter().map(|class| class as u32).collect(),
         None => {
-            let (part, some) = subsample(mixture, rows, count, &[]);
+            let (part, some) = subsample(mixture, rows, count);
             let space = Space::standardised(&part, &some);
             space.refined(k, space.seeded(k, 4, &mut Random::new(0, 0)))
         }

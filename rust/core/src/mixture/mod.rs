@@ -20,6 +20,8 @@ mod scalar;
 mod search;
 mod seeding;
 mod simplex;
+mod stages;
+mod strata;
 mod uncertainty;
 
 pub use categorical::{Categoricals, Shares};

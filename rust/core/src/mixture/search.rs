@@ -159,21 +159,22 @@ impl<'s> Search<'s> {
             .map(|best| (best.run.value(), logs(best)));
         let is_contender = |other: &&Candidate| {
             best.as_ref().is_none_or(|(value, best)| {
-                let (gap, mean) = (value - other.run.value(), (value - other.run.value()) / self.rows.weight);
-                let squares = best
-                    .iter()
-                    .zip(logs(other))
-                    .enumerate()
-                    .map(|(row, (best, own))| (self.rows.row_weight(row) * (best - own - mean)).powi(2));
-                gap <= 2.5 * squares.sum::<f64>().sqrt()
+                // Each row is the only one drawn from its stretch, so its neighbour shows how it might have differed.
+                let own = logs(other);
+                let term = |row: usize| self.rows.row_weight(row) * (best[row] - own[row]);
+                let squares = (1..own.len()).map(|row| (term(row) - term(row - 1)).powi(2));
+                // Twice the divergence on all rows, which is small if both runs were heading for one optimum.
+                let distance: f64 = (0..own.len()).map(|row| term(row) * (best[row] - own[row])).sum();
+                value - other.run.value() <= 2.5 * (0.5 * squares.sum::<f64>()).sqrt() && distance > 1.0
             })
         };
         let mut found: Vec<Start> = self
             .candidates
             .iter()
             .take(KEPT)
-            .filter(is_contender)
-            .map(|candidate| candidate.run.end.clone())
+            .enumerate()
+            .filter(|(rank, candidate)| *rank == 0 || is_contender(candidate))
+            .map(|(_, candidate)| candidate.run.end.clone())
             .collect();
         // A tiny component owes its rank to the subsample's noise, so the later places go to even optima.
         let least = |start: &Start| start.theta[..self.mixture.k].iter().copied().fold(1.0, f64::min);
