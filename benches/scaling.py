@@ -20,6 +20,8 @@ rng = np.random.default_rng(0)
 x = rng.normal(size=(10**6, 2))
 for j in range(5):
     x[j::5] += 8 * rng.normal(size=2)
+wide, w = rng.normal(size=(10**6, 8)), rng.uniform(-1, 9, 10**6)
+w.clip(0, out=w)
 before = peak()
 {}
 print((peak() - before) / 1024)
@@ -42,6 +44,10 @@ def rows() -> Iterator[tuple[str, str, str]]:
         ("Gaussian mixture, n=1e6, d=2, k=5", "lk.fit(lk.Mixture(lk.MultivariateNormal(), k=5), x)"),
         ("StudentT mixture, n=1e6, k=5", "lk.fit(lk.Mixture(lk.StudentT(df=5), k=5), x[:, 0], n_starts=4)"),
         ("StudentT, n=1e6", "lk.fit(lk.StudentT(), x[:, 0])"),
+        (
+            "MultivariateNormal, n=1e6, d=8, some weights zero",
+            "lk.fit(lk.MultivariateNormal(), wide, weights=w)",
+        ),
     ] * (sys.platform == "linux"):
         yield f"Extra memory of a fit: {name}", f"{measured(MEMORY.format(code)):.0f} MB", "at most 40 MB"
 

@@ -81,3 +81,40 @@ def test_a_bad_row_that_counts_is_named_among_many(family, bad):
     x[12_345] = bad
     with pytest.raises(lk.DataError, match=r"x\[12345\]"):
         lk.fit(family(), x)
+
+
+#: Enough that the rows which count are read through a view, and not copied.
+MANY = 1_600_000
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_matrix_has_the_moments_of_the_rows_that_count(dtype, order):
+    rng = np.random.default_rng(0)
+    x = np.asarray(rng.normal(500, 40, (MANY, 2)), dtype, order)[::-1]
+    weights = rng.integers(4, size=MANY)
+    x[weights == 0] = -(10**9)
+    fit, live = lk.fit(lk.MultivariateNormal(), x, weights=weights), weights > 0
+    kept = x[live].astype(float)
+    assert_allclose(fit.params["mean"], np.average(kept, axis=0, weights=weights[live]), rtol=1e-11)
+    assert_allclose(fit.params["cov"], np.cov(kept.T, fweights=weights[live], ddof=0), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model", [lk.Weibull(), lk.Laplace(), lk.Uniform(), lk.Mixture(lk.LogNormal(), k=2)], ids=repr
+)
+def test_a_large_fit_is_that_of_the_rows_that_count(model):
+    rng = np.random.default_rng(0)
+    x, weights = rng.gamma(rng.choice([2, 40], MANY)), rng.integers(4, size=MANY) / 2
+    x[weights == 0] = -1
+    fit, alone = lk.fit(model, x, weights=weights), lk.fit(model, x[x > 0], weights=weights[x > 0])
+    assert fit.loglik == pytest.approx(alone.loglik, rel=1e-12)
+    for name, value in alone.params.items():
+        assert_allclose(fit.params[name], value, rtol=1e-8)
+
+
+def test_rows_of_almost_no_weight_do_not_mislead_a_large_vector_fit():
+    x, weights = np.random.default_rng(0).normal(size=(ROWS, 2)), np.ones(ROWS)
+    x[5:], weights[5:] = x[5:] * 1e90, 1e-300
+    fit = lk.fit(lk.MultivariateNormal(), x, weights=weights)
+    assert_allclose(fit.params["cov"], np.cov(x[:5].T, ddof=0), rtol=1e-10)

@@ -7,6 +7,9 @@ use crate::simd::{Lanes, with_lanes};
 use std::ops::Range;
 use std::sync::Arc;
 
+/// The most cells that are copied to leave rows out: 16 MB of them.
+const MOST_COPIED: usize = 1 << 21;
+
 /// Writes the values from a start position into a slice.
 pub type Formula<'a> = &'a (dyn Fn(usize, &mut [f64]) + Sync);
 
@@ -18,6 +21,8 @@ pub enum Buffer<'a> {
     Owned(Arc<Vec<f64>>),
     /// Computed on demand, with a stride of one.
     Computed(Formula<'a>),
+    /// The listed rows of a column, gathered on demand.
+    Selected(Arc<(Column<'a>, Arc<Vec<usize>>)>),
 }
 
 impl Buffer<'_> {
@@ -59,6 +64,10 @@ impl Buffer<'_> {
             Self::F32(values) => gather(values, origin, stride, out, f64::from),
             Self::I64(values) => gather(values, origin, stride, out, |x| x as f64),
             Self::Computed(formula) => formula(origin as usize, out),
+            Self::Selected(of) if stride == 1 => of.0.pick(&of.1[origin as usize..], out),
+            Self::Selected(of) => {
+                (0..).zip(out).for_each(|(i, out)| *out = of.0.get(of.1[(origin + i * stride) as usize]))
+            }
         }
     }
 }
@@ -166,30 +175,37 @@ impl<'a> Column<'a> {
     }
 
     pub fn take(&self, rows: &[usize]) -> Column<'static> {
-        let mut values = Vec::new();
-        if rows.len() < 1 << 17 {
-            self.take_into(rows, &mut values);
-            return values.into();
-        }
+        let mut values = vec![0.0; rows.len()];
         // Most of the time goes to touching fresh memory, which threads can share.
-        values = vec![0.0; rows.len()];
-        crate::parallel::fill(&mut values, 1 << 16, |start, out| {
-            let mut part = Vec::new();
-            for (out, rows) in out.chunks_mut(BLOCK).zip(rows[start..].chunks(BLOCK)) {
-                self.take_into(&rows[..out.len()], &mut part);
-                out.copy_from_slice(&part);
-            }
-        });
+        parallel::fill(&mut values, 1 << 16, |start, out| self.pick(&rows[start..], out));
         values.into()
+    }
+
+    /// As `take`, but a view if copies of this many `columns` would need much memory.
+    pub fn keep(&self, rows: &Arc<Vec<usize>>, columns: usize) -> Self {
+        if rows.len() * columns <= MOST_COPIED {
+            return self.take(rows);
+        }
+        let buffer = Buffer::Selected(Arc::new((self.clone(), rows.clone())));
+        Self { buffer, origin: 0, stride: 1, len: rows.len() }
     }
 
     #[inline]
     pub fn take_into(&self, rows: &[usize], out: &mut Vec<f64>) {
-        out.clear();
-        match self.buffer.doubles() {
-            Some(values) => out
-                .extend(rows.iter().map(|&row| values[(self.origin + row as isize * self.stride) as usize])),
-            None => out.extend(rows.iter().map(|&row| self.get(row))),
+        out.resize(rows.len(), 0.0);
+        self.pick(rows, out);
+    }
+
+    /// Fills `out` from the first of the listed rows.
+    #[inline]
+    fn pick(&self, rows: &[usize], out: &mut [f64]) {
+        let at = |row: usize| (self.origin + row as isize * self.stride) as usize;
+        let cells = out.iter_mut().zip(rows);
+        match (&self.buffer, self.buffer.doubles()) {
+            (_, Some(values)) => cells.for_each(|(out, &row)| *out = values[at(row)]),
+            (Buffer::F32(values), _) => cells.for_each(|(out, &row)| *out = values[at(row)].into()),
+            (Buffer::I64(values), _) => cells.for_each(|(out, &row)| *out = values[at(row)] as f64),
+            _ => cells.for_each(|(out, &row)| *out = self.get(row)),
         }
     }
 

@@ -243,7 +243,19 @@ impl<'a> Rows<'a> {
         match kept.len() {
             0 => Err(no_rows("only missing values")),
             count if count == self.len() => Ok((mixture, self)),
-            _ => Ok((mixture.take(&kept), self.take(&kept, |_| 1.0))),
+            _ => Ok((mixture.take(&kept), self.keep(&Arc::new(kept)))),
+        }
+    }
+
+    fn keep(&self, rows: &Arc<Vec<usize>>) -> Self {
+        let keep = |column: &Column<'a>| column.keep(rows, self.columns.len() + 1);
+        let weights = self.weights.as_ref().map(keep).filter(|weights| {
+            let extent = Extent::of(weights, false);
+            (extent.min, extent.max) != (1.0, 1.0)
+        });
+        Self {
+            classes: self.classes.as_ref().map(keep),
+            ..Self::new(self.columns.iter().map(keep).collect(), weights, self.name.clone())
         }
     }
 }

@@ -6,6 +6,7 @@ use crate::data::{BLOCK, Column, Extent, Summary};
 use crate::error::{Error, Result};
 use crate::parallel::{self, pieces};
 use std::ops::Range;
+use std::sync::Arc;
 
 impl<'a> Sample<'a> {
     /// The checked rows, without those that are missing or have no weight.
@@ -92,8 +93,10 @@ impl<'a> Sample<'a> {
         if rows.is_empty() {
             return Err(Error::no_rows(name, "only missing values"));
         }
-        let weights = self.weights.map(|weights| weights.take(&rows));
-        Sample::checked(self.model.take(&rows), self.observed.take(&rows), weights, name, false)
+        let (rows, Observed { x, upper }) = (Arc::new(rows), &self.observed);
+        let keep = |column: &Column<'a>| column.keep(&rows, 1 + upper.iter().chain(&self.weights).count());
+        let observed = Observed { x: keep(x), upper: upper.as_ref().map(keep) };
+        Sample::checked(self.model.take(&rows), observed, self.weights.as_ref().map(keep), name, false)
     }
 
     /// The statistics and the extent of many rows: of those that count if `is_filtered`, and otherwise of
