@@ -196,11 +196,16 @@ impl Gaussians {
     /// The weighted mean and variance of the cells of a column that are there.
     fn column_moments(rows: &Rows, column: usize, weights: Option<&Column>) -> (f64, f64) {
         let (x, extent) = (&rows.columns[column], rows.extent(column));
-        let present = extent.has_nan.then(|| {
-            let weight =
-                |row| if x.get(row).is_nan() { 0.0 } else { weights.map_or(1.0, |weights| weights.get(row)) };
-            Column::from((0..x.len).map(weight).collect::<Vec<_>>())
-        });
+        let counted = |start: usize, out: &mut [f64]| {
+            let mut scratch = Vec::new();
+            match weights {
+                Some(weights) => weights.copy_to(start, out),
+                None => out.fill(1.0),
+            }
+            let x = x.read(start..start + out.len(), &mut scratch);
+            out.iter_mut().zip(x).for_each(|(weight, x)| *weight = if x.is_nan() { 0.0 } else { *weight });
+        };
+        let present = extent.has_nan.then(|| Column::computed(x.len, &counted));
         let summary =
             Summary::empty(Statistic::Squares, &extent).with_column(x, present.as_ref().or(weights));
         (summary.centre, summary.spread()[0].powi(2))
