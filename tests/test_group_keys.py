@@ -235,3 +235,13 @@ def test_results_do_not_follow_later_changes_to_the_data():
     assert (fits.keys.tolist(), fits.params["rate"].tolist()) == ([0, 1, 2], [4, 6.5, 3])
     with pytest.raises(lk.DataError, match="changed"):
         fits[0]
+
+
+@pytest.mark.parametrize("count", [3, 5_000, 60_000])
+def test_many_shuffled_rows_reach_their_groups(count):
+    rng = np.random.default_rng(0)
+    x, keys = rng.exponential(size=100_003), 2 * rng.integers(count, size=100_003) - 7
+    distinct, places, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    fits = lk.fit_groups(lk.Exponential(), x, by=keys)
+    assert_array_equal(fits.keys, distinct)
+    assert_allclose(fits.params["rate"], sizes / np.bincount(places, x), rtol=1e-12)

@@ -2,9 +2,10 @@
 
 use crate::data::Column;
 use crate::parallel;
-use crate::simd::{MAX_WIDTH, prefetch};
+use crate::simd::{MAX_WIDTH, prefetch, with_lanes};
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A group with more rows than this, and a large share of all rows, gets every thread to itself.
 const LARGE: usize = 1 << 15;
@@ -31,30 +32,46 @@ impl Partition {
         if let Some(offsets) = runs(codes) {
             return Some(Self { offsets, order: None, weights: None });
         }
-        let (first, last) =
-            codes.iter().fold((i64::MAX, i64::MIN), |(a, b), &code| (a.min(code), b.max(code)));
+        let ends = |rows: Range<usize>| with_lanes!(V => codes[rows].iter().fold((i64::MAX, i64::MIN), |(a, b), &code| (a.min(code), b.max(code))));
+        let (first, last) = parallel::reduce(codes.len(), parallel::span(1, 1), ends, |a, b| {
+            *a = (a.0.min(b.0), a.1.max(b.1))
+        });
         let range =
             usize::try_from(last.checked_sub(first)?).ok().filter(|&range| range < 2 * codes.len())?;
-        let mut next = vec![0; range + 1];
-        codes.iter().for_each(|&code| next[(code - first) as usize] += 1);
+        // A counting sort, in which each part of the rows has counters of its own if those are few.
+        let is_shared = codes.len() > (8 * range).max(1 << 16);
+        let parts: Vec<&[i64]> = codes.chunks(codes.len().div_ceil(if is_shared { 4 } else { 1 })).collect();
+        let mut next = parallel::collect(parts.len(), 1, |part| {
+            let mut counts = vec![0; range + 1];
+            parts[part].iter().for_each(|&code| counts[(code - first) as usize] += 1);
+            counts
+        });
         let (mut offsets, mut total) = (vec![0], 0);
-        for count in next.iter_mut().filter(|count| **count > 0) {
-            (*count, total) = (total, total + *count);
-            offsets.push(total);
+        for code in 0..=range {
+            let before = total;
+            next.iter_mut().for_each(|counts| total += std::mem::replace(&mut counts[code], total));
+            offsets.extend((total > before).then_some(total));
         }
-        let mut order = vec![0; codes.len()];
-        let (counters, rows) = (next.as_ptr().addr(), order.as_ptr().addr());
-        for (row, &code) in codes.iter().enumerate() {
-            // Both the counter and the place that it points to are scattered in memory.
-            if let Some(later) = codes.get(row..row + 33) {
-                prefetch(counters + 8 * (later[32] - first) as usize);
-                prefetch(rows + 8 * next[(later[16] - first) as usize]);
+        let order: Vec<AtomicUsize> = vec![0; codes.len()].into_iter().map(AtomicUsize::new).collect();
+        parallel::each(next.into_iter().enumerate(), |(part, mut next)| {
+            let (codes, start) = (parts[part], part * parts[0].len());
+            let (counters, rows) = (next.as_ptr().addr(), order.as_ptr().addr());
+            for (row, &code) in codes.iter().enumerate() {
+                // Both the counter and the place that it points to are scattered in memory.
+                if let Some(later) = codes.get(row..row + 33) {
+                    prefetch(counters + 8 * (later[32] - first) as usize);
+                    prefetch(rows + 8 * next[(later[16] - first) as usize]);
+                }
+                let position = &mut next[(code - first) as usize];
+                order[*position].store(start + row, Ordering::Relaxed);
+                *position += 1;
             }
-            let position = &mut next[(code - first) as usize];
-            order[*position] = row;
-            *position += 1;
-        }
-        Some(Self { offsets, order: Some(order), weights: None })
+        });
+        Some(Self {
+            offsets,
+            order: Some(order.into_iter().map(AtomicUsize::into_inner).collect()),
+            weights: None,
+        })
     }
 
     pub fn count(&self) -> usize {
