@@ -20,9 +20,14 @@ const MOST_ROWS: usize = 2000;
 
 /// Adds the lower triangle of Σ z zᵀ over the lines, in tiles of four rows by `J` vectors.
 #[inline(always)]
-fn add_outer_products<V: Lanes, const J: usize>(lines: &Lines, count: usize, size: usize, out: &mut [f64]) {
-    for left in (0..size).step_by(J * V::WIDTH) {
-        for top in (left..size).step_by(4) {
+fn add_outer_products<V: Lanes, const J: usize>(
+    lines: &Lines,
+    count: usize,
+    [len, size]: [usize; 2],
+    out: &mut [f64],
+) {
+    for left in (0..len).step_by(J * V::WIDTH) {
+        for top in (left..len).step_by(4) {
             let mut sums = [[V::splat(0.0); J]; 4];
             for z in lines.flat().chunks_exact(lines.stride).take(count) {
                 let (factors, z) = (&z[top..top + 4], &z[left..left + J * V::WIDTH]);
@@ -57,7 +62,7 @@ fn factor(regression: &Regression, data: &Data, basis: &Basis, size: usize) -> V
                 ..Basis::raw(0)
             };
             design.load(regression, data, &[own], 0..data.len());
-            with_tiles!(V, J => add_outer_products::<V, J>(&design.lines[0], panel.len(), size, &mut sums));
+            with_tiles!(V, J => add_outer_products::<V, J>(&design.lines[0], panel.len(), [data.len(), size], &mut sums));
             parallel::poll();
         }
         sums

@@ -2,9 +2,11 @@
 
 use super::objective::{Local, Objective, Point};
 use super::step::{Limits, conjugate, constrained, inner};
+use crate::data::key_of;
 use crate::linalg::{cholesky, solve, submatrix};
 use crate::simd::slices::add_scaled;
 use crate::solve::Options;
+use std::cmp::Reverse;
 
 const DEFAULT_ITERATIONS: usize = 300;
 /// With more coefficients than this, only those that an L1 prior might release enter the Hessian.
@@ -93,18 +95,19 @@ impl Climber<'_> {
     /// A step, and whether it is the undamped one.
     fn propose(&mut self, point: &Point, local: &mut Local, limits: &[Limits]) -> (Vec<f64>, bool) {
         match self.curvature {
-            Curvature::Dense => self.dense(point, local, limits),
+            Curvature::Dense => self.dense(point, local, limits, false),
             Curvature::Sparse => {
                 let pull = |i: usize| limits[i].pull(local.gradient[i]);
                 let mut active: Vec<usize> = movable(limits).into_iter().filter(|&i| pull(i) > 0.0).collect();
                 let (free, wanted) =
                     (active.iter().filter(|&&i| pull(i) == f64::INFINITY).count(), active.len());
-                active.sort_by(|&a, &b| pull(b).total_cmp(&pull(a)));
+                active.sort_by_cached_key(|&i| Reverse(key_of(pull(i))));
                 active.truncate((free + free / 2 + 64).min(MOST_ACTIVE));
                 active.sort_unstable();
                 let is_complete = active.len() == wanted;
                 self.objective.informed(point, local, active);
-                let (step, is_undamped) = self.dense(point, local, limits);
+                // Others are about to join, so this step need not be the best.
+                let (step, is_undamped) = self.dense(point, local, limits, !is_complete);
                 (step, is_undamped && is_complete)
             }
             Curvature::Implicit => self.implicit(point, local, limits),
@@ -134,7 +137,7 @@ impl Climber<'_> {
         typical
     }
 
-    fn dense(&self, point: &Point, local: &Local, limits: &[Limits]) -> (Vec<f64>, bool) {
+    fn dense(&self, point: &Point, local: &Local, limits: &[Limits], is_rough: bool) -> (Vec<f64>, bool) {
         let (mut places, count, mut damping): (Vec<usize>, _, f64) =
             ((0..local.active.len()).collect(), local.active.len(), 0.0);
         let (mut step, mut typical) = (vec![0.0; limits.len()], Vec::new());
@@ -153,7 +156,7 @@ impl Climber<'_> {
             if cholesky(&mut factor, size, 1e-14) {
                 let mut moves: Vec<f64> = places.iter().map(|&at| local.gradient[local.active[at]]).collect();
                 if own.iter().any(|limits| limits.is_rough()) {
-                    moves = constrained(&matrix, &moves, &own)
+                    moves = constrained(&matrix, &moves, &own, is_rough)
                 } else {
                     solve(&factor, &mut moves)
                 }

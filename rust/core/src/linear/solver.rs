@@ -105,7 +105,8 @@ impl Solver<'_> {
             && data.remote.is_none()
             && size > 100
             && lines < 2000
-            && data.count > (2 * lines) as f64;
+            && (data.count > (2 * lines) as f64
+                || regression.predictors[0].terms.iter().filter(|term| !term.has_prior()).count() <= 1);
         let count = match data.remote {
             Some(_) => data.len(),
             None => (data.len() / 32).max(1024 + 12 * if borrows { lines } else { size }),

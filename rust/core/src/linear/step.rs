@@ -53,11 +53,12 @@ impl Limits {
 /// `information` is positive definite.
 ///
 /// Coordinate descent guesses which coordinates rest on a corner or a bound, and a Newton step on the others
-/// then solves that face exactly, or stops where it leaves it (Lee, Battle, Raina and Ng, 2007).
-pub fn constrained(information: &[f64], gradient: &[f64], limits: &[Limits]) -> Vec<f64> {
+/// then solves that face exactly, or stops where it leaves it (Lee, Battle, Raina and Ng, 2007). A
+/// step that `is_rough` ends after the first face, and only gains.
+pub fn constrained(information: &[f64], gradient: &[f64], limits: &[Limits], is_rough: bool) -> Vec<f64> {
     let size = gradient.len();
     let (mut step, mut slopes, mut is_exact) = (vec![0.0; size], gradient.to_vec(), false);
-    for round in 0..200 + 8 * size {
+    for round in 0..if is_rough { 1 } else { 200 + 8 * size } {
         parallel::poll();
         let mut has_left_face = false;
         for _sweep in 0..if is_exact { 1 } else { 3 + size / 16 } {
