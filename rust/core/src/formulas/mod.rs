@@ -6,7 +6,7 @@ mod moments;
 
 use crate::data::{BLOCK, Operand, Walk};
 use crate::parallel;
-use crate::simd::{Lanes, Real, with_lanes};
+use crate::simd::{Lanes, Real, with_pairs};
 
 /// Writes a formula's value for each row of a block.
 pub type Formula = fn([Operand; 4], &mut [f64]);
@@ -16,7 +16,7 @@ macro_rules! by_name {
     ($name:expr; $($module:ident from $least:expr => $($formula:ident)*;)*) => {
         match $name {
             $($(stringify!($formula) => Some((|[a, b, c, d], out| {
-                with_lanes!(V => for at in (0..out.len()).step_by(V::WIDTH) {
+                with_pairs!(V => for at in (0..out.len()).step_by(V::WIDTH) {
                     let value = $module::$formula::<V>([a.load(at), b.load(at), c.load(at), d.load(at)]);
                     V::splat($least).max(value).store_at(out, at);
                 })

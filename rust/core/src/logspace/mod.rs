@@ -5,8 +5,8 @@ mod reduce;
 
 use crate::data::{BLOCK, Buffer, Table, Walk};
 use crate::parallel;
-use crate::simd::{Lanes, MAX_WIDTH, Real, with_pairs};
-use partial::Partial;
+use crate::simd::{Lanes, MAX_WIDTH, Mask, Real, exp_normal, with_pairs};
+use partial::{NORMAL_RANGE, Partial};
 use reduce::Reduction;
 
 /// Writes ln |Σ b eᵃ| over the `reduced` axes for each remaining index, in row-major order. With `signs`,
@@ -82,7 +82,12 @@ pub fn softmax<T: Send>(
             with_pairs!(V => {
                 for at in (0..out.len()).step_by(V::WIDTH) {
                     let (shifted, norm) = (V::load_or(x, at, 0.0) - max.load::<V>(at), norm.load::<V>(at));
-                    if log { shifted - norm } else { shifted.exp() * norm }.store_at(&mut wide, at);
+                    let value = match log {
+                        true => shifted - norm,
+                        false if shifted.above(-NORMAL_RANGE).all() => exp_normal::<V, true>(shifted) * norm,
+                        false => shifted.exp() * norm,
+                    };
+                    value.store_at(&mut wide, at);
                 }
                 out.iter_mut().zip(&wide).for_each(|(out, &value)| *out = narrow(value));
             });
