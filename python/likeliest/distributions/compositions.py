@@ -18,6 +18,8 @@ from .priors import compile_prior
 from .univariate import Univariate
 from .vector import SUM_TOLERANCE, Vector, check_simplex, vector_slot
 
+_ONE_TRIAL = Binomial(1)
+
 
 def probability_slot(slot: Slot, name: str) -> Slot:
     slot = vector_slot(slot, name, Dirichlet)
@@ -63,7 +65,12 @@ class Composition(Vector):
     def _possible(self, table: Table, keys: Keys) -> Array | None:
         cells, is_counts = _cells(table, keys), isinstance(self, Multinomial)
         if core.lies_within(cells, -5e-324, np.inf, is_counts):
-            return np.asarray(np.abs(cells @ np.ones(len(keys)) - self._total()) <= SUM_TOLERANCE)
+            excess = cells @ np.ones(len(keys)) - self._total()
+            return (
+                None
+                if core.lies_within(excess, -SUM_TOLERANCE, SUM_TOLERANCE, False)
+                else abs(excess) <= SUM_TOLERANCE
+            )
         is_bad = (cells < 0) | (is_counts and cells > np.floor(cells))
         return np.asarray(self._sums_up(*self._totals(table, keys)) & ~is_bad.any(axis=1))
 
@@ -229,6 +236,6 @@ class Multinomial(Composition):
 
     def entropy(self) -> Floats:
         n, probs = self.params.values()
-        cells = Binomial(1)._with_unchecked({"n": np.expand_dims(n, -1), "p": probs})
+        cells = _ONE_TRIAL._with_unchecked({"n": np.asarray(n)[..., None], "p": probs})
         log_factorials = cells._expect(lambda k: special().gammaln(k + 1)).sum(axis=-1)
         return log_factorials - special().gammaln(n + 1) + n * special().entr(probs).sum()

@@ -149,8 +149,10 @@ class Design:
     def check_not_response(self, y: Array, labels: Labelled | None) -> None:
         """Refuse a predictor that was not asked for and equals the response."""
         keys = next((self.keys[name] for name, slot in self.linears.items() if slot.columns is None), ())
-        if self._is_plain:
-            head = self.arrays[0][:24]
+        if self._is_plain and len(y) > 1:
+            head, first = self.arrays[0][:24], y.item(0)
+            if first == first and first not in head[0].tolist():
+                return
             differs = (head != y[:24, None]) & (head == head)
             keys = tuple(key for key in np.flatnonzero(~differs.any(axis=0)).tolist() if key in keys)
         for key in keys if len(y) > 1 else ():

@@ -20,7 +20,7 @@ def _keys_of(column: Hashable) -> Keys:
 
 
 def _prefix_of(column: Hashable) -> str:
-    return ",".join(map(str, _keys_of(column))) + "."
+    return ",".join(map(str, column)) + "." if isinstance(column, tuple) else f"{column!s}."
 
 
 def dotted(parts: Mapping[str, Model]) -> dict[str, Any]:

@@ -116,7 +116,8 @@ class Mixture(RowModel, Univariate):
     @property
     def weights(self) -> Array:
         """The share of each component."""
-        weights: Array = self.params["weights"]
+        self._check_known()
+        weights: Array = self._slots["weights"]
         return weights
 
     @property

@@ -9,6 +9,7 @@ from .. import _likeliest as core
 from ..inputs.arrays import Array, Floats
 from .family import Family, choose
 from .model import EMPTY, Slot
+from .real import normal_entropy
 from .univariate import formula
 
 
@@ -155,7 +156,7 @@ class LogNormal(Family):
     @formula
     def entropy(self) -> Floats:
         mu, sigma = self._values
-        return np.log(sigma) + (mu + math.log(math.tau * math.e) / 2)
+        return normal_entropy(sigma) + mu
 
 
 class Weibull(Family):

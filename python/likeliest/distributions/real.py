@@ -13,7 +13,11 @@ from .model import EMPTY, Slot
 from .numerics import special
 from .univariate import formula
 
-_HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
+_STANDARD_ENTROPY = 0.5 * np.log(2 * np.pi) + 0.5
+
+
+def normal_entropy(sigma: Any) -> Any:
+    return np.log(sigma) + _STANDARD_ENTROPY
 
 
 class Symmetric(Family):
@@ -63,7 +67,7 @@ class Normal(Symmetric):
 
     @formula
     def entropy(self) -> Floats:
-        return np.log(self._placement()[1]) + _HALF_LOG_TAU + 0.5
+        return normal_entropy(self._placement()[1])
 
 
 STANDARD_NORMAL = Normal(0, 1)

@@ -24,9 +24,9 @@ def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
     scalar."""
 
     @functools.wraps(method)
+    @np.errstate(all="ignore")
     def quietly(*args: P.args, **kwargs: P.kwargs) -> Floats:
-        with np.errstate(all="ignore"):
-            result = np.asarray(method(*args, **kwargs), dtype=float)
+        result = np.asarray(method(*args, **kwargs), dtype=float)
         model: Any = args[0]
         shape = np.broadcast_shapes(result.shape, own) if (own := model._shape) else result.shape
         return (result if result.shape == shape else np.broadcast_to(result, shape).copy())[()]

@@ -53,7 +53,7 @@ class Vector(Leaf, RowModel):
         return 1
 
     def _width(self) -> int:
-        return max(length_of(slot) for name, slot in self._slots.items() if name != "n")
+        return max([length_of(slot) for name, slot in self._slots.items() if name != "n"])
 
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> Model:
         if self._width() not in (0, len(keys)):

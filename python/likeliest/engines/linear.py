@@ -202,16 +202,16 @@ class LinearFit(Fit):
         bound, elements = self._bound, {}
         count = len(self._solution.raw)
         places = bound.unpack(np.arange(count), list(range(count, count + 3)))
+        classes = [distinct_texts(bound.model.labels)] if bound.classes > 1 else []
         for name, own in places.items():
             slot, _, part = name.partition(".")
-            axes = ([bound.design.labels(slot)] if part == "coef" else []) + [
-                distinct_texts(getattr(bound.model, "labels", ()))
-            ] * (bound.classes > 1)
             ends = (-math.inf, math.inf) if part else bound.model._form.domains[name][:2]
-            indices = itertools.product(*(range(len(axis)) for axis in axes))
-            for place, index, labels in zip(np.ravel(own).tolist(), indices, itertools.product(*axes)):
-                label = f"{name}[{', '.join(map(str, labels))}]" if index else name
-                elements[int(place)] = Element(label, ((name, index),), ends)
+            if not (axes := [bound.design.labels(slot), *classes] if part == "coef" else classes):
+                elements[int(own)] = Element(name, ((name, ()),), ends)
+                continue
+            indices = itertools.product(*map(range, own.shape))
+            for place, index, labels in zip(own.ravel().tolist(), indices, itertools.product(*axes)):
+                elements[place] = Element(f"{name}[{', '.join(labels)}]", ((name, index),), ends)
         return elements
 
     @property

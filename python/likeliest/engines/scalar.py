@@ -43,11 +43,11 @@ class ScalarFit(Fit):
         return [name for name, slot in self.model._slots.items() if is_free(slot)]
 
     def _named(self, values: list[float]) -> dict[str, float]:
-        return {
-            name: value
-            for name, value in zip(self.model._form.domains, values)
-            if is_free(self.model._slots.get(name))
-        }
+        slots, named = self.model._slots, {}
+        for name, value in zip(self.model._form.domains, values):
+            if (slot := slots.get(name)) is EMPTY or is_free(slot):
+                named[name] = value
+        return named
 
     @property
     def _outcome(self) -> Outcome:
@@ -59,11 +59,7 @@ class ScalarFit(Fit):
 
     @property
     def params(self) -> dict[str, Any]:
-        params = self.model._slots.copy()
-        for name, value in zip(self.model._form.domains, self._estimate.theta):
-            if (slot := params.get(name)) is EMPTY or is_free(slot):
-                params[name] = value
-        return params
+        return self.model._slots | self._named(self._estimate.theta)
 
     @property
     def _freedom(self) -> int:

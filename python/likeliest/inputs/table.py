@@ -80,6 +80,8 @@ class Table:
 
     def count(self, keys: Keys = ()) -> int:
         """The number of rows, in which the given columns must agree."""
+        if self.matrix is not None and keys in ((), self.keys):
+            return len(self.matrix)
         counts = [self._length(key) for key in keys or self.keys[:1]]
         for key, count in zip(keys, counts):
             if count != counts[0]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..distributions.numerics import special
+from ..distributions.real import normal_entropy
 from ..errors import DataError
 
 Formula = Callable[[Any, Any], Any]
@@ -17,9 +18,9 @@ def _of_core(name: str, operands: Callable[[Any], Any] = lambda dist: dist._comp
 
 
 def _quietly(formula: Formula) -> Formula:
+    @np.errstate(all="ignore")
     def quiet(p: Any, q: Any) -> Any:
-        with np.errstate(all="ignore"):
-            found = formula(p, q)
+        found = formula(p, q)
         return None if found is None else np.maximum(found, 0.0)
 
     return quiet
@@ -57,14 +58,15 @@ def _binomial(p: Any, q: Any) -> Any:
     )
 
 
+@_quietly
 def _from_normal(p: Any, q: Any) -> Any:
     """Against a Normal, only p's entropy, mean and variance matter."""
     (mu, sigma), variance = q._placement(), p.var()
-    if not (np.isfinite(variance) & (variance > 1e-290) & (sigma > 0)).all():
+    is_regular = (variance < np.inf) & (variance > 1e-290) & (sigma > 0)
+    if not (is_regular.all() if is_regular.ndim else is_regular):
         return None
     spread = np.sqrt(variance)
-    shortfall = np.log(spread) + np.log(2 * np.pi * np.e) / 2 - p.entropy()
-    return shortfall + core.closed_form("normals", p.mean(), spread, mu, sigma)
+    return normal_entropy(spread) - p.entropy() + core.closed_form("normals", p.mean(), spread, mu, sigma)
 
 
 def _categorical(p: Any, q: Any) -> Any:
@@ -76,12 +78,12 @@ def _categorical(p: Any, q: Any) -> Any:
 def _dirichlet(p: Any, q: Any) -> Any:
     """Independent gammas are a Dirichlet times their independent sum, and divergences add."""
     a, b = p._slots["alpha"], q._slots["alpha"]
-    total, other = a.sum(axis=-1, keepdims=True), b.sum(axis=-1, keepdims=True)
-    parts, whole = (
-        core.closed_form("gammas", first, 1 / total, second, 1 / other)
-        for first, second in ((a, b), (total, other))
-    )
-    return parts.sum(axis=-1) - whole[..., 0]
+    total, other = np.add.reduce(a, -1), np.add.reduce(b, -1)
+    scale, other_scale = 1 / total, 1 / other
+    whole = core.closed_form("gammas", total, scale, other, other_scale)
+    if a.ndim + b.ndim > 2:
+        scale, other_scale = scale[..., None], other_scale[..., None]
+    return np.add.reduce(core.closed_form("gammas", a, scale, b, other_scale), -1) - whole
 
 
 def _multinomial(p: Any, q: Any) -> Any:
@@ -99,12 +101,11 @@ def _multivariate_normal(p: Any, q: Any) -> Any:
         other_mean, other = other_mean[order], other[np.ix_(order, order)]
     spread = np.sqrt(other.diagonal())
     root, other = np.linalg.cholesky(np.array([cov, other]) / spread / spread[:, None])
-    solved = np.linalg.solve(other, np.column_stack([root, (mean - other_mean) / spread]))
-    ratio, shift = solved[:, :-1], solved[:, -1]
-    return (
-        core.closed_form("normals", shift, ratio.diagonal(), 0.0, 1.0).sum()
-        + np.sum(np.tril(ratio, -1) ** 2) / 2
-    )
+    solved = np.linalg.solve(other, np.concatenate([root, ((mean - other_mean) / spread)[:, None]], axis=1))
+    along = core.closed_form("normals", solved[:, -1], solved.diagonal(), 0.0, 1.0).sum()
+    # Without its last column and its diagonal, what is left is the triangle below.
+    solved[:, -1] = solved.flat[:: len(solved) + 2] = 0
+    return along + np.vdot(solved, solved) / 2
 
 
 def _inverse_wishart(p: Any, q: Any) -> Any:
@@ -153,7 +154,7 @@ def closed_form(p: Any, q: Any) -> Any:
     """``None`` if there is none."""
     family, other = type(p).__name__, type(q).__name__
     if other == "Normal" and family in _WITH_MOMENTS:
-        return _quietly(_from_normal)(p, q)
+        return _from_normal(p, q)
     if family != other or family not in _FORMULAS:
         family, other = _PARENTS.get(family, family), _PARENTS.get(other, other)
     return _FORMULAS[family](p, q) if family == other and family in _FORMULAS else None

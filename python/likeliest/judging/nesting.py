@@ -75,7 +75,7 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _varies(value: Any) -> bool:
-    return isinstance(value, str) or bool(np.size(value) > 1 and np.ptp(value))
+    return type(value) is not float and (isinstance(value, str) or bool(np.size(value) > 1 and np.ptp(value)))
 
 
 def _as_case(null: Any, full: Any) -> dict[str, Any] | None:
@@ -99,7 +99,8 @@ def _as_case(null: Any, full: Any) -> dict[str, Any] | None:
 
 def _is_on_edge(full: Any, name: str, value: Any) -> bool:
     if isinstance(full, Scalar):
-        return name in full._form.domains and np.ravel(value)[0] in full._form.domains[name][:2]
+        first = value if type(value) is float else np.ravel(value)[0]
+        return name in full._form.domains and first in full._form.domains[name][:2]
     return name == "probs" and not np.all(value)
 
 

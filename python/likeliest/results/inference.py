@@ -1,5 +1,6 @@
 """The intervals of a fit: Wald, profile and bootstrap."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -31,7 +32,12 @@ def check_level(level: Any) -> float:
 
 def wald_multiple(level: Any) -> float:
     """The standard errors that a Wald interval reaches."""
-    return float(STANDARD_NORMAL._quantile(np.asarray((1 - check_level(level)) / 2), upper=True))
+    return _upper_quantile((1 - check_level(level)) / 2)
+
+
+@functools.lru_cache(16)
+def _upper_quantile(share: float) -> float:
+    return float(STANDARD_NORMAL._quantile(np.asarray(share), upper=True))
 
 
 class Intervals:

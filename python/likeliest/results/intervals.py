@@ -215,22 +215,27 @@ class _Search:
         return math.inf if gain > 1e8 * spread else -float(found.fun)
 
 
-def profile_ends(frame: Frame, fall: Function, function: Function, drop: float) -> tuple[float, float]:
-    """The extremes of ``function`` over the region in which the objective has fallen by at most ``drop``."""
-
-    # Both searches follow the same axes to the edge.
+def _remembering(function: Function) -> Function:
     known: dict[bytes, float] = {}
 
     def remembered(point: Array) -> float:
         if (key := point.tobytes()) not in known:
             if len(known) * len(key) > 1 << 22:
                 known.clear()
-            known[key] = fall(point)
+            known[key] = function(point)
         return known[key]
+
+    return remembered
+
+
+def profile_ends(frame: Frame, fall: Function, function: Function, drop: float) -> tuple[float, float]:
+    """The extremes of ``function`` over the region in which the objective has fallen by at most ``drop``."""
+    # Both searches follow the same axes to the edge.
+    fall, function = _remembering(fall), _remembering(function)
 
     def highest(signed: Function) -> float:
         try:
-            return _Search(frame, remembered, signed, drop).highest()
+            return _Search(frame, fall, signed, drop).highest()
         except _EndlessError:
             return math.inf
 
