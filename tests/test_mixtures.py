@@ -125,6 +125,28 @@ def test_close_components_are_told_apart_among_many_rows(unit):
     assert lk.fit(gaussians(5), x).loglik > best.loglik - 1e-4
 
 
+def seven_clusters(seed):
+    rng, d = np.random.default_rng(seed), 1 + seed % 2
+    centres, labels = 4 * rng.normal(size=(7, d)), rng.choice(7, 100_000, p=rng.dirichlet(np.full(7, 2)))
+    return centres[labels] + rng.normal(size=(100_000, d)) * rng.uniform(0.4, 1.2, 7)[labels, None]
+
+
+def test_the_search_usually_finds_an_optimum_that_few_starts_reach():
+    """On these rows, eight starts miss it nine times in ten."""
+    misses = 0
+    for x in map(seven_clusters, [9, 116, 127]):
+        best = lk.fit(gaussians(4), x, n_starts=500).loglik
+        misses += sum(lk.fit(gaussians(4), x, rng=seed).loglik < best - 1 for seed in range(20))
+    assert misses <= 10
+
+
+@pytest.mark.parametrize("seed", [13, 45, 143])
+def test_the_search_on_many_rows_ignores_the_scale_of_light_weights(seed):
+    x = seven_clusters(seed)
+    light = lk.fit(gaussians(4), x, weights=np.full(len(x), 1 / len(x)))
+    assert light.loglik * len(x) == pytest.approx(lk.fit(gaussians(4), x).loglik, abs=1e-3)
+
+
 def test_many_separate_clusters_are_all_found():
     rng = np.random.default_rng(0)
     truth = np.repeat(np.arange(16), rng.integers(20, 120, 16))

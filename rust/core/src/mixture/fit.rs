@@ -168,8 +168,10 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
     let (mut best, mut failure) = (None::<Run>, starts.as_ref().err().copied());
     // Optima that were ranked on all rows keep their order, and the later ones are only reserves.
     let is_ranked = mixture.k > 1 && 2 * search_size(mixture, rows) >= rows.len();
+    // Gaps count in rows, however lightly those are weighted.
+    let unit = (rows.weight / rows.count as f64).min(1.0);
     let roughly = |start: &Start, slack: f64| {
-        run(mixture, rows, start.clone(), &Plan { tol: tol.max(slack), accelerate: true, ..plan }).ok()
+        run(mixture, rows, start.clone(), &Plan { tol: tol.max(slack * unit), accelerate: true, ..plan }).ok()
     };
     // Most rivals fall behind early, or arrive at the same optimum, so all run a heat first.
     let has_heats = !is_ranked && starts.as_ref().is_ok_and(|starts| starts.len() > 1);
@@ -181,7 +183,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
     field.sort_by(|a, b| b.0.total_cmp(&a.0));
     for (value, start) in &field {
         let is_worthwhile = |best: &Run| {
-            *value > best.value() - 0.1
+            *value > best.value() - 0.1 * unit
                 && roughly(start, 0.003).is_some_and(|found| found.value() > best.value())
         };
         if best.as_ref().is_none_or(is_worthwhile) {
@@ -194,7 +196,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
                 {
                     failure = collapse.get()
                 }
-                Ok(run) if best.as_ref().is_none_or(|best| run.value() > best.value() + 1e-6) => {
+                Ok(run) if best.as_ref().is_none_or(|best| run.value() > best.value() + 1e-6 * unit) => {
                     best = Some(run)
                 }
                 Ok(_) => {}

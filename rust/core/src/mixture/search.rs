@@ -30,6 +30,8 @@ pub struct Candidate {
     pub run: Run,
     /// Whether some component rests on too few distinct rows. Such an optimum is a last resort.
     pub is_thin: bool,
+    /// How many starts ended here.
+    hits: usize,
 }
 
 /// The distinct optima found on one set of rows, best first.
@@ -95,6 +97,7 @@ impl<'s> Search<'s> {
         Ok(Candidate {
             is_thin: self.mixture.groups.iter().any(|group| group.is_thin(&run.end.theta, &held)),
             run,
+            hits: 1,
         })
     }
 
@@ -113,8 +116,10 @@ impl<'s> Search<'s> {
             .iter()
             .position(|old| old.is_thin == new.is_thin && (old.run.value() - new.run.value()).abs() < margin);
         if let Some(twin) = twin {
-            if new.run.value() > self.candidates[twin].run.value() + 0.1 * margin {
-                self.candidates[twin] = new;
+            let old = &mut self.candidates[twin];
+            old.hits += 1;
+            if new.run.value() > old.run.value() + 0.1 * margin {
+                old.run = new.run;
             }
             return false;
         }
@@ -165,7 +170,8 @@ impl<'s> Search<'s> {
                 let squares = (1..own.len()).map(|row| (term(row) - term(row - 1)).powi(2));
                 // Twice the divergence on all rows, which is small if both runs were heading for one optimum.
                 let distance: f64 = (0..own.len()).map(|row| term(row) * (best[row] - own[row])).sum();
-                value - other.run.value() <= 2.5 * (0.5 * squares.sum::<f64>()).sqrt() && distance > 1.0
+                value - other.run.value() <= 2.5 * (0.5 * squares.sum::<f64>()).sqrt()
+                    && distance > self.grain / self.inflation
             })
         };
         let mut found: Vec<Start> = self
@@ -197,7 +203,10 @@ impl<'s> Search<'s> {
             .count();
         let (k, distant) = (self.mixture.k, self.candidates.len() - 1 - close);
         if self.inflation > 1.0 {
-            return FEWEST_STARTS + (4 * distant).min(4 * k);
+            // If most starts miss the best, there may well be a better one that all have missed.
+            let is_elusive = 2 * best.hits < self.candidates.iter().map(|each| each.hits).sum();
+            let longer = if is_elusive { (16 * distant).min(120) } else { 0 };
+            return FEWEST_STARTS + (4 * distant).min(4 * k).max(longer);
         }
         // A better optimum can hide in a narrow basin even when all starts agree, more so with more
         // parameters.

@@ -74,7 +74,13 @@ pub fn search(
     if !is_sampled {
         return on(mixture, rows, &[], explore);
     }
-    let part = subsample(mixture, rows, size);
+    let strata = Strata::of(rows);
+    let drawn = |size: usize, extra: &[usize]| {
+        let chosen =
+            strata.as_ref().map_or_else(|| spread_rows(rows.len(), size), |strata| strata.sample(size));
+        standing_for_all(mixture, rows, chosen, extra)
+    };
+    let part = drawn(size, &[]);
     let Ok(mut found) = on(&part.0, &part.1, &[], explore) else {
         return search(mixture, rows, settings, 8 * size, failure);
     };
@@ -83,16 +89,13 @@ pub fn search(
     };
     let extra = surprises(mixture, rows, &carry(mixture, rows, size, &found[..1])[0].theta, size);
     if !extra.is_empty() {
-        let part = standing_for_all(mixture, rows, spread_rows(rows.len(), size), &extra);
+        let part = drawn(size, &extra);
         found = on(&part.0, &part.1, &carry(&part.0, &part.1, size, &found), explore).unwrap_or(found);
     }
-    let strata = (found.len() > 1 && 12 * size < rows.len()).then(|| Strata::of(rows)).flatten();
     let mut may_split = true;
     while 12 * size < rows.len() {
         size *= 4;
-        let chosen =
-            strata.as_ref().map_or_else(|| spread_rows(rows.len(), size), |strata| strata.sample(size));
-        let part = standing_for_all(mixture, rows, chosen, &extra);
+        let part = drawn(size, &extra);
         // Optima that tie within sampling error have a component to spare. If this many even rows find no
         // better place for it, more would not.
         let split = &mut |search: &mut Search, initial: &[f64]| {
