@@ -367,3 +367,19 @@ def test_uneven_weights_alone_are_no_reason_to_refuse(family):
     X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
     fit = lk.fit(family(lk.Linear()), y, data=X, weights=np.repeat([1e12, 1e-12], 30))
     assert_allclose(estimates(fit), estimates(lk.fit(family(lk.Linear()), y[:30], data=X[:30])), rtol=1e-6)
+
+
+@pytest.mark.parametrize("weights", [np.r_[1e-12, np.ones(299)], np.full(300, 1e10)])
+def test_extreme_weights_on_timestamps_are_no_reason_to_refuse(weights):
+    rng = np.random.default_rng(0)
+    times = rng.normal(size=300) + 1.7e9
+    y = 2 * (times - 1.7e9) + 3e-4 * rng.normal(size=300)
+    fit = lk.fit(lk.Normal(lk.Linear()), y, data={"time": times}, weights=weights)
+    slope = np.polyfit(times - 1.7e9, y, 1, w=np.sqrt(weights))[0]
+    assert fit.params["mu.coef"][0] == pytest.approx(slope, rel=1e-10)
+
+
+@pytest.mark.parametrize("logit", [-800, -72, 9, 72, 800])
+def test_both_outcomes_of_a_nearly_certain_prediction_keep_their_digits(logit):
+    predicted = lk.Bernoulli(lk.Linear(coef=[1.0], intercept=0)).given(np.full((2, 1), float(logit)))
+    assert predicted.logpdf([1, 0]) == pytest.approx(special.log_expit([logit, -logit]), rel=1e-13, abs=0)

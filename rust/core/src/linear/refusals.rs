@@ -167,7 +167,7 @@ fn has_extreme_weights(data: &Data) -> bool {
 }
 
 /// Vast or very uneven weights can magnify the rounding of a prediction, or hide a row in that of the sums.
-/// The coefficients must then still give the likelihood that was found, whichever way they are rounded.
+/// The coefficients must then still give the likelihood that was found, however they are rounded.
 pub fn check_weighted_digits(objective: &Objective, found: &Solution) -> Result<()> {
     if found.status != Status::Converged || !has_extreme_weights(objective.data) {
         return Ok(());
@@ -175,17 +175,18 @@ pub fn check_weighted_digits(objective: &Objective, found: &Solution) -> Result<
     let bases: Vec<Basis> = objective.bases.iter().map(Basis::plain).collect();
     let data = Data { loaded: None, ..objective.data.clone() };
     let plain = Objective::new(objective.regression, &data, &bases);
-    let agrees = |ulps: f64| {
+    let [own, below, above] = [0.0, -2.0, 2.0].map(|ulps: f64| {
         let raw: Vec<f64> = found.raw.iter().map(|at| at + ulps * f64::EPSILON * at.abs()).collect();
         let point = Point { gamma: plain.gamma_of(&raw), theta: found.theta.clone() };
-        let gap = (plain.likelihood(&point, &[], None).value - found.loglik).abs();
-        gap <= 1e-6 * (found.loglik.abs() + data.weight) + 1e-320
-    };
-    if [0.0, -2.0, 2.0].into_iter().all(agrees) {
+        plain.likelihood(&point, &[], None).value
+    });
+    // Columns far from zero make rounding matter a little, with any weights.
+    let (size, play) = (found.loglik.abs() + data.weight, (below - own).abs() + (above - own).abs());
+    if play <= 1e-3 * size && (own - found.loglik).abs() <= 1e-6 * size + play + 1e-320 {
         return Ok(());
     }
     Err(Error::NoEstimate(
-        "the weights are so large or so uneven that rounding the coefficients to double precision changes the likelihood; cap the weights".into(),
+        "the weights are so large or so uneven that rounding the coefficients to double precision changes the likelihood; cap the weights, and centre any column that lies far from zero".into(),
     ))
 }
 
