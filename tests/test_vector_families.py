@@ -311,3 +311,10 @@ def test_a_multinomial_with_missing_cells_has_no_exact_posterior():
     for row in ([1, np.nan, np.nan], [np.nan, np.nan, 1]):
         with pytest.raises(lk.DataError, match=r"lk\.grid"):
             _ = lk.fit(model, [[1, 2, 2], row], nan_policy="omit").posterior
+
+
+def test_columns_keep_their_names_beside_equal_ones_of_another_type():
+    x = np.random.default_rng(0).normal(size=(2, 30))
+    for keys in [0, 1], [False, True], [0.0, 1.0]:
+        fit = lk.fit(lk.MultivariateNormal(), dict(zip(keys, x)))
+        assert repr(fit._bound.layout.entries["mean"].keys) == repr(tuple(keys))

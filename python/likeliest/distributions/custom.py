@@ -78,7 +78,8 @@ class Callbacks(Family):
             name: np.float64(value) if type(value) is float else value
             for name, value in zip(self._bounds, theta)
         }
-        x = np.broadcast_to(x, count) if type(x) is float else x
+        x = np.full(count, x) if type(x) is float else x
+        x.flags.writeable = False
         values = np.asarray(self._evaluate(event, x, end, params), dtype=float)
         if values.shape != (count,):
             raise DataError(

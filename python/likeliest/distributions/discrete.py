@@ -75,10 +75,11 @@ class Trials(Counts):
         logs: Array = self._with_unchecked({"p": p})._log_probability(event, *x)
         with np.errstate(all="ignore"):
             hits, misses = self._outcomes(*x)
-            shift = misses * (np.logaddexp(0, logits) + np.log1p(-p))
-            shift = shift + hits * np.where(logits < 0, np.log(p) - logits, 0)
+            # The log of the number of orders, which is exactly zero if all the trials end alike.
+            orders = np.where(hits * misses != 0, logs - hits * np.log(p) - misses * np.log1p(-p), 0)
+            exact = orders - hits * np.logaddexp(0, -logits) - misses * np.logaddexp(0, logits)
             is_lost = ((logits > 8) | (logits < -700)) & np.isfinite(logs)
-            return np.asarray(np.where(is_lost, logs - shift, logs))
+            return np.asarray(np.where(is_lost, exact, logs))
 
     def _probability(self, event: str, x: Array) -> Array:
         if event == "equal" and self._lost_logits() is not None:

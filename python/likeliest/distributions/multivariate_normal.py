@@ -91,7 +91,9 @@ class MultivariateNormal(Vector):
 
     def _layout(self, keys: Keys) -> Layout:
         is_blank = self._slots["mean"] is EMPTY and self._slots["cov"] is EMPTY and not self._ridge
-        return _blank_layout(self.structure, keys) if is_blank and len(keys) <= 64 else super()._layout(keys)
+        # The cache would take 1.0 or True for 1.
+        is_common = len(keys) <= 64 and {*map(type, keys)} <= {int, str}
+        return _blank_layout(self.structure, keys) if is_blank and is_common else super()._layout(keys)
 
     def _with(self, values: Values) -> "MultivariateNormal":
         """Estimates are valid already, and checking a matrix again can take as long as an EM step."""
