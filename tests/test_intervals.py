@@ -289,3 +289,16 @@ def test_a_function_that_is_infinite_within_the_region():
         assert (high == np.inf) == (fit.interval("df")[0] < 2)
     with np.errstate(divide="ignore"):
         assert lk.fit(lk.Normal(), [-1, 0.5, 2]).interval(lambda dist: 1 / dist.mean()) == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("weight", [1e4, 1e6, 1e8])
+@pytest.mark.parametrize("unit", [1, 1e15])
+def test_a_profile_of_very_many_rows_is_direct_and_nearly_walds(weight, unit):
+    x, asked = unit * np.random.default_rng(0).gamma(2.5, size=100), []
+    fit = lk.fit(lk.Gamma(), x, weights=np.full(100, weight))
+    low, high = fit.interval(lambda dist: asked.append(1) or dist.ppf(0.99))
+    wald = fit.interval(lambda dist: dist.ppf(0.99), method="wald")
+    # The two differ by a share of about 1 / √n, and by the rounding of the log-likelihood.
+    share = 1 / np.sqrt(fit.n) + np.spacing(abs(fit.loglik))
+    assert_allclose([low, high], wald, atol=share * (high - low), rtol=0)
+    assert len(asked) < 150

@@ -294,7 +294,7 @@ class Intervals:
             return math.inf if math.isnan(objective) else self.logpost - objective
 
         frame = Frame(uncertainty, best, self._edge_moves(best, drop))
-        return profile_ends(frame, fall, function, drop)
+        return profile_ends(frame, fall, function, drop, math.ulp(abs(self.logpost) + self.n))
 
     def _edge_moves(self, best: Array, drop: float) -> list[tuple[int, Array]]:
         """For each number without a standard error, a move away from its edge by about the interval's

@@ -50,11 +50,10 @@ class Frame:
                     point += share * inwards
         return point
 
-    def slopes(self, function: Function, z: Any = 0.0) -> Array:
-        steps = 1e-4 * np.eye(self.size)
-        return np.array(
-            [(function(self.at(z + step)) - function(self.at(z - step))) / 2e-4 for step in steps]
-        )
+    def slopes(self, function: Function, z: Any = 0.0, length: float = 1e-4) -> Array:
+        steps = length * np.eye(self.size)
+        rises = [function(self.at(z + step)) - function(self.at(z - step)) for step in steps]
+        return np.array([rise / (2 * length) for rise in rises])
 
 
 class _EndlessError(Exception):
@@ -68,8 +67,8 @@ class _Search:
     points do no harm.
     """
 
-    def __init__(self, frame: Frame, fall: Function, function: Function, drop: float) -> None:
-        self.frame, self.fall, self.function, self.drop = frame, fall, function, drop
+    def __init__(self, frame: Frame, fall: Function, function: Function, drop: float, noise: float) -> None:
+        self.frame, self.fall, self.function, self.drop, self.noise = frame, fall, function, drop, noise
         self.origin = np.zeros(frame.size)
 
     def height(self, z: Array) -> float:
@@ -113,7 +112,8 @@ class _Search:
         base = at_best if at_best > -math.inf else top - (abs(top) or 1)
         best = ends[heights.index(top)]
         found = self._tangent_end(best) if frame.is_regular and np.linalg.norm(best) < _FARTHEST else None
-        if found is not None and (value := self.height(found)) >= top - 1e-7 * (top - base):
+        slack = max(1e-7, 10 * self.noise) * (top - base)
+        if found is not None and (value := self.height(found)) >= top - slack:
             return max(value, inner)
         best = self._followed(best, base, top - base) if frame.size > 1 else best
         value = self.height(best)
@@ -130,19 +130,22 @@ class _Search:
         There the two gradients are parallel. Each round moves by their difference, which is Newton's step if
         the objective is −|z|² / 2, and along the ray back to the edge.
         """
-        last = math.inf
+        # The objective of many rows is rounded coarsely, but is so nearly quadratic that long steps do.
+        last, step = math.inf, min(max(1e7 * self.noise, 1e-4), 0.1)
         for _ in range(12):
             # The function may not be asked about an impossible point.
             if not self.drop / 4 < (fallen := self.fallen(z)) < 4 * self.drop:
                 return None
-            if last < 2e-5:
+            if last < max(2e-5, 100 * self.noise):
                 return z
             if not (
-                np.isfinite(pull := self.frame.slopes(self.fall, z)).all() and (outwards := pull @ z) > 0
+                np.isfinite(pull := self.frame.slopes(self.fall, z, step)).all()
+                and (outwards := pull @ z) > 0
             ):
                 return None
             if not (
-                np.isfinite(push := self.frame.slopes(self.function, z)).all() and (rise := push @ z) > 0
+                np.isfinite(push := self.frame.slopes(self.function, z, step)).all()
+                and (rise := push @ z) > 0
             ):
                 return None
             turn = (push * (outwards / rise) - pull) * (z @ z / outwards)
@@ -228,14 +231,17 @@ def _remembering(function: Function) -> Function:
     return remembered
 
 
-def profile_ends(frame: Frame, fall: Function, function: Function, drop: float) -> tuple[float, float]:
-    """The extremes of ``function`` over the region in which the objective has fallen by at most ``drop``."""
+def profile_ends(
+    frame: Frame, fall: Function, function: Function, drop: float, noise: float
+) -> tuple[float, float]:
+    """The extremes of ``function`` over the region in which the objective has fallen by at most ``drop``.
+    ``noise`` is the objective's rounding error."""
     # Both searches follow the same axes to the edge.
     fall, function = _remembering(fall), _remembering(function)
 
     def highest(signed: Function) -> float:
         try:
-            return _Search(frame, fall, signed, drop).highest()
+            return _Search(frame, fall, signed, drop, noise).highest()
         except _EndlessError:
             return math.inf
 
