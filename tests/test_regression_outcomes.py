@@ -370,8 +370,9 @@ def test_uneven_weights_alone_are_no_reason_to_refuse(family):
 
 
 @pytest.mark.parametrize("weights", [np.r_[1e-12, np.ones(299)], np.full(300, 1e10)])
-def test_extreme_weights_on_timestamps_are_no_reason_to_refuse(weights):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(10))
+def test_extreme_weights_on_timestamps_are_no_reason_to_refuse(weights, seed, simd):
+    rng = np.random.default_rng(seed)
     times = rng.normal(size=300) + 1.7e9
     y = 2 * (times - 1.7e9) + 3e-4 * rng.normal(size=300)
     fit = lk.fit(lk.Normal(lk.Linear()), y, data={"time": times}, weights=weights)

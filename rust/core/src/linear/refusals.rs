@@ -180,9 +180,9 @@ pub fn check_weighted_digits(objective: &Objective, found: &Solution) -> Result<
         let point = Point { gamma: plain.gamma_of(&raw), theta: found.theta.clone() };
         plain.likelihood(&point, &[], None).value
     });
-    // Columns far from zero make rounding matter a little, with any weights.
+    // Columns far from zero make rounding matter a little, with any weights. `play` is only one draw of that.
     let (size, play) = (found.loglik.abs() + data.weight, (below - own).abs() + (above - own).abs());
-    if play <= 1e-3 * size && (own - found.loglik).abs() <= 1e-6 * size + play + 1e-320 {
+    if play <= 1e-3 * size && (own - found.loglik).abs() <= 1e-6 * size + 10.0 * play + 1e-320 {
         return Ok(());
     }
     Err(Error::NoEstimate(
