@@ -252,11 +252,17 @@ impl PyMixture {
             }
         };
         let settings = settings_from(settings, &report);
+        let is_plain = start.is_none() && data.5.is_none() && !self.regularize && self.mixture.k == 1;
         let fit = |mixture: &Mixture, rows: &Rows| {
             mixture::fit(mixture, rows, start, &settings)
                 .map(|fitted| (mixture.log_prior(&fitted.theta), rows.weight, fitted))
         };
-        let (logprior, weight, fitted) = detached(py, self.checked(&data, fit)?)?;
+        let (unchecked, checked) = (bound(&data)?, self.checked(&data, fit)?);
+        let hopeful = |rows: Rows| {
+            mixture::fit_unchecked(&self.mixture, &rows, &settings).map(|fitted| (0.0, rows.weight, fitted))
+        };
+        let (logprior, weight, fitted) =
+            detached(py, || is_plain.then(unchecked).and_then(hopeful).map_or_else(checked, Ok))?;
         Ok((
             PyArray1::from_vec(py, fitted.theta),
             PyArray1::from_vec(py, fitted.trace),

@@ -132,7 +132,22 @@ fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<
     Ok(best)
 }
 
+fn closed_form(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Option<Fitted> {
+    let ([group], 1, None) = (&mixture.groups[..], mixture.k, rows.beyond) else { return None };
+    (settings.options.tol != Some(0.0) && !rows.overall().has_nan).then_some(())?;
+    let (theta, loglik) = group.closed_form(mixture, rows)?;
+    Some(Fitted { theta, status: Status::Converged, loglik, trace: vec![loglik] })
+}
+
+/// The fit of rows that have not been checked, if it has a closed form and they turn out to be ordinary.
+pub fn fit_unchecked(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Option<Fitted> {
+    rows.weights.is_none().then(|| closed_form(mixture, &rows.presumed_ordinary(), settings))?
+}
+
 pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &Settings) -> Result<Fitted> {
+    if let Some(fitted) = start.is_none().then(|| closed_form(mixture, rows, settings)).flatten() {
+        return Ok(fitted);
+    }
     let Options { max_iter, tol } = settings.options;
     let tol = tol.unwrap_or(1e-10 * rows.weight.min(1.0).max(1e-4 * rows.weight));
     let plan = Plan {

@@ -1,6 +1,6 @@
 //! What EM needs from one kind of factor.
 
-use super::Rows;
+use super::{Mixture, Rows};
 use super::block::Block;
 use crate::data::{Column, Summary};
 use crate::error::Result;
@@ -122,6 +122,11 @@ pub trait Group: Send + Sync {
     /// Whether every cell that `check` would refuse, or find missing, makes its row's density zero.
     fn exposes_bad_cells(&self) -> bool {
         false
+    }
+
+    /// θ and the log-likelihood, if this is the mixture's only factor and one pass over complete rows gives both.
+    fn closed_form(&self, _mixture: &Mixture, _rows: &Rows) -> Option<(Vec<f64>, f64)> {
+        None
     }
 
     /// Whether a free parameter can come to rest on an end of its range.

@@ -28,7 +28,7 @@ pub use categorical::{Categoricals, Shares};
 pub use classes::fit_classes;
 pub use compositional::{Composition, Compositionals};
 pub use digest::{Digest, answer};
-pub use fit::{Fitted, Settings, em_step, fit, grid, regularized};
+pub use fit::{Fitted, Settings, em_step, fit, fit_unchecked, grid, regularized};
 pub use gaussian::{CovariancePrior, Gaussian, Gaussians, MeanPrior, Structure};
 pub use group::{Group, Member, Slot};
 pub use pass::Output;

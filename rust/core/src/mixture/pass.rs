@@ -76,7 +76,7 @@ impl Mixture {
         self.k + self.groups.iter().map(|group| group.cost()).sum::<usize>()
     }
 
-    fn block_and_span(&self, rows: &Rows) -> (usize, usize) {
+    pub(super) fn block_and_span(&self, rows: &Rows) -> (usize, usize) {
         // Many small factors cost more in calls than they lose by leaving the first-level cache.
         let block = if self.groups.len() > 2 && rows.columns.len() + self.k <= 128 {
             BLOCK

@@ -1,11 +1,12 @@
 //! Multivariate normal factors. In θ each has its mean, and then its covariance or that matrix's diagonal.
 
 mod collapse;
+mod direct;
 mod kernels;
 mod missing;
 mod update;
 
-use super::Rows;
+use super::{Mixture, Rows};
 use super::block::{Block, TILE};
 use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Slot, Stats, sharing};
 use crate::data::{Column, Statistic, Summary};
@@ -22,6 +23,7 @@ pub use update::{CovariancePrior, MeanPrior};
 
 /// A covariance is singular if a column's variance given the others is below this share of its own.
 const LEAST_PIVOT: f64 = 1e-13;
+const LARGEST: f64 = 1e150;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Structure {
@@ -100,9 +102,13 @@ impl Gaussians {
         self.d() * if self.is_full() { self.d().next_multiple_of(WAYS) } else { 2 }
     }
 
+    fn prepared_len(&self) -> usize {
+        1 + self.d() + self.whitener_len() + self.cov_len()
+    }
+
     fn unpack<'p>(&self, prepared: &'p [f64]) -> impl Iterator<Item = Prepared<'p>> + use<'p> {
         let (d, whitener) = (self.d(), self.whitener_len());
-        prepared.chunks_exact(1 + d + whitener + self.cov_len()).map(move |own| Prepared {
+        prepared.chunks_exact(self.prepared_len()).map(move |own| Prepared {
             log_norm: own[0],
             mean: &own[1..][..d],
             whitener: &own[1 + d..][..whitener],
@@ -214,7 +220,6 @@ impl Gaussians {
 
 impl Group for Gaussians {
     fn check(&self, rows: &Rows, omit_missing: bool) -> Result<()> {
-        const LARGEST: f64 = 1e150;
         let overall = rows.overall();
         if (omit_missing || !overall.has_nan) && overall.max.max(-overall.min) <= LARGEST {
             return Ok(());
@@ -233,6 +238,10 @@ impl Group for Gaussians {
 
     fn exposes_bad_cells(&self) -> bool {
         true
+    }
+
+    fn closed_form(&self, mixture: &Mixture, rows: &Rows) -> Option<(Vec<f64>, f64)> {
+        self.direct(mixture, rows)
     }
 
     fn has_edges(&self) -> bool {
@@ -268,7 +277,7 @@ impl Group for Gaussians {
     }
 
     fn prepare(&self, theta: &[f64]) -> Option<Vec<f64>> {
-        let (d, size) = (self.d(), 1 + self.d() + self.whitener_len() + self.cov_len());
+        let (d, size) = (self.d(), self.prepared_len());
         let mut prepared = Vec::with_capacity(size * self.members.len());
         for (position, member) in self.members.iter().enumerate() {
             prepared.push(0.0);
