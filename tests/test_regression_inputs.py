@@ -331,3 +331,19 @@ def test_any_columns_of_a_wide_matrix(rows, choice):
     chosen = X[:, columns]
     expected = np.linalg.solve(chosen.T @ chosen + np.eye(len(columns)), chosen.T @ y)
     assert_allclose(lk.fit(lk.Normal(slot, 1), y, data=X).params["mu.coef"], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_frames_of_floats_are_matched_by_name_on_every_call(library):
+    rng = np.random.default_rng(3)
+    columns = dict(zip("abc", rng.normal(size=(3, 30))))
+    fit = lk.fit(lk.Normal(lk.Linear(["c", "a"])), rng.normal(size=30), data=library.DataFrame(columns))
+    (c, a), intercept = fit.params["mu.coef"], fit.params["mu.intercept"]
+    for order in ("abc", "abc", "cba", "ac", "cba", "ac"):
+        new = dict(zip(order, rng.normal(size=(3, 5))))
+        want = c * new["c"] + a * new["a"] + intercept
+        assert_allclose(fit.predict(library.DataFrame(new)).mean(), want, rtol=1e-12)
+    gappy = fit.predict(library.DataFrame({"a": [1.0, None], "c": [0.0, 2.0]}))
+    assert_allclose(gappy.mean(), [a + intercept, np.nan], rtol=1e-12)
+    with pytest.raises(lk.DataError, match="finite"):
+        fit.predict(library.DataFrame({"a": [1.0, np.inf], "c": [0.0, 2.0]}))

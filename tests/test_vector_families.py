@@ -318,3 +318,76 @@ def test_columns_keep_their_names_beside_equal_ones_of_another_type():
     for keys in [0, 1], [False, True], [0.0, 1.0]:
         fit = lk.fit(lk.MultivariateNormal(), dict(zip(keys, x)))
         assert repr(fit._bound.layout.entries["mean"].keys) == repr(tuple(keys))
+
+
+def awkward_rows(kind):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=(4000, 3)) @ np.linalg.cholesky(COV).T
+    if kind == "outlier":
+        # One of the rows that the moments are taken about.
+        x[250] += 1e6 * np.array([1, 0, 0])
+    return {
+        "offset": x + 1e9,
+        "sorted": np.sort(x**3, axis=0),
+        "thin": np.c_[x[:, :2], x[:, 0] + 1e-4 * x[:, 2]],
+        "tiny": 1e-140 * x,
+    }.get(kind, x)
+
+
+@pytest.mark.parametrize("kind", ["plain", "offset", "sorted", "thin", "tiny", "outlier"])
+def test_a_normal_fit_keeps_its_digits_on_awkward_rows(kind):
+    x = awkward_rows(kind)
+    fit = lk.fit(lk.MultivariateNormal(), x)
+    mean, cov = fit.params.values()
+    centred = x.astype(np.longdouble) - mean
+    want = (centred.T @ centred / len(x)).astype(float)
+    spread = np.sqrt(np.diag(want))
+    assert np.all(np.abs(centred.mean(axis=0)) <= 1e-14 * spread + np.spacing(np.abs(mean)))
+    assert_allclose(cov / np.outer(spread, spread), want / np.outer(spread, spread), rtol=0, atol=1e-14)
+    factor = np.linalg.cholesky(cov)
+    z = linalg.solve_triangular(factor, centred.astype(float).T, lower=True)
+    loglik = stats.norm.logpdf(z).sum() - len(x) * np.log(np.diag(factor)).sum()
+    assert_allclose(fit.loglik, loglik, rtol=1e-12)
+    assert (fit.status, fit.n_iter, fit.n) == ("converged", 0, len(x))
+
+
+@pytest.mark.parametrize("structure", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("row", [0, 3, 59])
+@pytest.mark.parametrize(("cell", "cause"), [(np.nan, "omit"), (-np.inf, "inf"), (2e150, "1e150")])
+def test_a_normal_fit_refuses_a_bad_cell_wherever_it_lies(structure, row, cell, cause):
+    x = ROWS.copy()
+    x[row, 1] = cell
+    with pytest.raises(lk.DataError, match=cause):
+        lk.fit(lk.MultivariateNormal(structure=structure), x)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "family", [lk.Gamma(scale=...), lk.Normal(lk.Normal(0, 1), 2), lk.StudentT(4), lk.Uniform()]
+)
+@pytest.mark.parametrize("options", [{}, {"weights": WEIGHTS}, {"nan_policy": "omit"}])
+def test_one_family_for_every_column_is_each_column_alone(form, family, options):
+    x = np.exp(ROWS / [1, 1, 30])
+    if "nan_policy" in options:
+        x[0], x[5, 1] = np.nan, np.nan
+    data = form(x)
+    fit, keys = lk.fit(lk.Independent(family), data, **options), list(getattr(data, "columns", range(3)))
+    alone = [lk.fit(family, column, **options) for column in x.T]
+    for what in ("params", "stderr"):
+        want = {
+            f"{key}.{name}": value
+            for key, own in zip(keys, alone)
+            for name, value in getattr(own, what).items()
+        }
+        assert list(getattr(fit, what)) == list(want)
+        assert_array_equal(list(getattr(fit, what).values()), list(want.values()))
+    assert (fit.loglik, fit.n) == (sum(own.loglik for own in alone), alone[0].n)
+    assert fit.dist == lk.Independent({key: own.dist for key, own in zip(keys, alone)})
+    assert lk.from_json(fit.to_json()).params == fit.params
+
+
+def test_one_family_for_every_column_names_the_column_at_fault():
+    with pytest.raises(lk.DataError, match=r"x\[:, 1\]\[2\] is -1"):
+        lk.fit(lk.Independent(lk.Gamma()), [[1, 2], [2, 3], [4, -1]])
+    with pytest.raises(lk.NoEstimateError, match="column 0"):
+        lk.fit(lk.Independent(lk.Gamma()), [[1, 2], [1, 3], [1, 5]])

@@ -80,6 +80,14 @@ class Model:
     def fit(
         self, rows: Any, start: list[float] | None, max_iter: int | None, tol: float | None
     ) -> Estimate: ...
+    def fit_each(
+        self,
+        arrays: list[_Array],
+        weights: _Array | None,
+        omit_missing: bool,
+        max_iter: int | None,
+        tol: float | None,
+    ) -> list[Estimate] | None: ...
     def few_rows(self, rows: Any, most: int) -> list[_Array] | None: ...
     def fit_groups(
         self, rows: Any, partition: Partition, tied: list[bool], settings: tuple[Any, ...]

@@ -15,7 +15,7 @@ from .distributions.scalar import Scalar
 from .distributions.vector import check_simplex
 from .engines import streams
 from .engines.binding import Bound, table_of
-from .engines.columns import BlocksFit, ColumnsFit
+from .engines.columns import AlikeColumnsFit, BlocksFit, ColumnsFit
 from .engines.jobs import Job
 from .engines.linear import LinearFit
 from .engines.mixture import MixtureFit
@@ -98,12 +98,12 @@ def aligned(model: Model, rows: Observations, given: Model) -> tuple[Any, Observ
 
 
 def fit_rows(model: Model, rows: Observations, options: Options) -> Fit:
+    if isinstance(model, Scalar) and (model._compiled_is_plain or not has_linear(model)):
+        return ScalarFit(model, rows, options)
     if has_linear(model):
         return LinearFit(model, rows, options)
-    if isinstance(model, Scalar):
-        return ScalarFit(model, rows, options)
     if isinstance(model, Independent):
-        return ColumnsFit(model, rows, options, fit_rows)
+        return AlikeColumnsFit.of(model, rows, options) or ColumnsFit(model, rows, options, fit_rows)
     return MixtureFit(fittable(model), rows, options)
 
 

@@ -129,6 +129,10 @@ class Design:
         cells = [(self.table.label(key), self.table.raw(key)) for key in keys]
         return cells + list(zip(self._names, self.arrays[self._is_plain :]))
 
+    def plain_keys(self) -> Keys:
+        """The column that each of ``arrays`` is; none if some array is anything else."""
+        return tuple(self._places) if len(self._places) == len(self.arrays) and not self._labelled else ()
+
     def gaps(self) -> Array:
         """The rows that lack a predictor."""
         return functools.reduce(

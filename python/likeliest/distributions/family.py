@@ -44,15 +44,17 @@ class Family(Scalar):
 
     def _fill(self, slots: dict[str, Slot]) -> None:
         """Check the slots and keep them."""
-        self.__dict__["_slots"] = slots
-        is_empty = True
+        own, is_empty, is_plain = self.__dict__, True, True
+        own["_slots"] = slots
         for name, slot in slots.items():
             if slot is ...:
                 slots[name] = EMPTY
             elif slot is not EMPTY:
-                slots[name], is_empty = self._checked(name, slot), False
+                slots[name] = slot = self._checked(name, slot)
+                is_empty, is_plain = False, is_plain and isinstance(slot, (float, Model))
+        own["_compiled_is_plain"] = is_plain
         if is_empty and len(slots) == len((form := self._form).domains):
-            self.__dict__["_compiled_model"] = form.all_empty
+            own["_compiled_model"] = form.all_empty
 
     def _checked(self, name: str, slot: Slot) -> Slot:
         domain = self._form.domains[name]

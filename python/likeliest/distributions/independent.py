@@ -61,11 +61,11 @@ class Independent(RowModel):
     parts: Mapping[Hashable, Model] | Model
 
     def __init__(self, parts: Mapping[Any, Model] | Model) -> None:
-        if any(map(has_linear, parts.values() if isinstance(parts, Mapping) else [parts])):
-            raise DataError("an Independent cannot hold a Linear slot; fit each regression on its own")
-        if isinstance(parts, Model) and not parts._event_ndim:
+        if isinstance(parts, Model) and not (parts._event_ndim or has_linear(parts)):
             self.__dict__.update(parts=parts, _slots=parts._slots)
             return
+        if any(map(has_linear, parts.values() if isinstance(parts, Mapping) else [parts])):
+            raise DataError("an Independent cannot hold a Linear slot; fit each regression on its own")
         if not (
             isinstance(parts, Mapping) and parts and all(isinstance(part, Model) for part in parts.values())
         ):

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..errors import DataError
-from ..inputs.arrays import Array, as_numbers
+from ..inputs.arrays import Array
 from ..inputs.table import Keys, Table
 from .leaf import Leaf, Member, Pattern, Site
 from .model import Factor, Model, Slot, Values, check_priors, is_free
@@ -118,6 +118,10 @@ class Layout:
             for (keys, _), members in self._groups.items()
             for key in keys
         }
+        #: The columns in the core's order, if it reads them all as they are.
+        self._plain_keys = tuple(key for key, _ in self._sources) * all(
+            code is None for _, code in self._sources
+        )
         self._compiled: dict[tuple[tuple[int, ...], bool], core.Mixture] = {}
 
     def _place(
@@ -223,27 +227,21 @@ class Layout:
         regularize: bool = False,
     ) -> tuple[core.Mixture, Any]:
         """The compiled model, and the data in the form that its methods take."""
-        matrix = table.matrix
-        if (
-            matrix is not None
-            and matrix.dtype.kind != "O"
-            and list(self._sources) == [(key, None) for key in table.keys]
-        ):
-            arrays, widths = [as_numbers(matrix, table.name)], (1,) * len(table.keys)
-            keys = list(table.keys)
+        if self._plain_keys == table.keys and (arrays := table.plain()):
+            keys, widths = table.keys, (1,) * len(table.keys)
         else:
             encoded = [
                 leaf._encode(table, key, weights, is_fitting) for (key, _), leaf in self._sources.items()
             ]
             arrays, widths = [array for parts in encoded for array in parts], tuple(map(len, encoded))
-            keys = [key for (key, _), parts in zip(self._sources, encoded) for _ in parts]
-            table.count(tuple(keys))
+            keys = tuple(key for (key, _), parts in zip(self._sources, encoded) for _ in parts)
+            table.count(keys)
         if is_fitting:
             for (group_keys, _), members in self._groups.items():
                 members[0].model._check_rows(table, group_keys, weights)
-        if (widths, regularize) not in self._compiled:
-            self._compiled[widths, regularize] = self._compile(widths, regularize)
-        return self._compiled[widths, regularize], (
+        if (compiled := self._compiled.get((widths, regularize))) is None:
+            compiled = self._compiled[widths, regularize] = self._compile(widths, regularize)
+        return compiled, (
             arrays,
             weights,
             lambda column: table.label(keys[column]),

@@ -108,4 +108,8 @@ def _checked_levels(levels: Any) -> dict[Hashable, tuple[Hashable, ...]]:
 
 
 def has_linear(model: Any) -> bool:
-    return isinstance(model, Model) and Linear in map(type, model._slots.values())
+    return (
+        isinstance(model, Model)
+        and not model._compiled_is_plain
+        and Linear in map(type, model._slots.values())
+    )

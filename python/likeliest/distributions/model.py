@@ -163,6 +163,9 @@ class Model(Node):
     (True, Normal(sigma=1.0))
     """
 
+    #: Set where a family is known to have no slot that depends on the rows, so that calls need not look.
+    _compiled_is_plain = False
+
     @property
     def _event_ndim(self) -> int:
         """The axes of one observation: 0 for a number, 1 for a vector."""

@@ -64,6 +64,9 @@ class MultivariateNormal(Vector):
 
     def __init__(self, mean: Slot = EMPTY, cov: Slot = EMPTY, *, structure: str = "full") -> None:
         structure = one_of(structure, "structure", ("full", "diag", "spherical"))
+        self.__dict__.update(_slots={"mean": mean, "cov": cov}, structure=structure)
+        if mean is EMPTY is cov:
+            return
         mean = vector_slot(mean, "mean", MultivariateNormal)
         if is_free(cov):
             cov = vector_slot(cov, "cov", InverseWishart)
@@ -76,7 +79,7 @@ class MultivariateNormal(Vector):
             raise DataError(
                 f"mean has {length_of(mean)} entries, but cov is {length_of(cov)} by {length_of(cov)}"
             )
-        self.__dict__.update(_slots={"mean": mean, "cov": cov}, structure=structure)
+        self._slots.update(mean=mean, cov=cov)
 
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return (), {
@@ -85,8 +88,10 @@ class MultivariateNormal(Vector):
         }
 
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> Model:
+        mean, cov = self._slots.values()
+        if mean is EMPTY is cov:
+            return self
         super()._adapted(table, keys, rows)
-        cov = self._slots["cov"]
         return self._with({"cov": cov * np.eye(len(keys))}) if isinstance(cov, float) else self
 
     def _layout(self, keys: Keys) -> Layout:

@@ -7,8 +7,9 @@ import numpy as np
 
 from .. import _likeliest as core
 from ..errors import DataError
+from ..inputs import frames
 from ..inputs.arrays import Array, as_numbers, show
-from ..inputs.table import Observations, Table, unnamed_error
+from ..inputs.table import Keys, Observations, Table, unnamed_error
 from ..logspace import softmax
 from .categorical import Categorical
 from .coefficients import packed
@@ -18,6 +19,9 @@ from .linear import Linear
 from .model import EMPTY
 from .stack import CategoricalStack, stacked
 from .walk import arrays_by_row
+
+#: The layouts of new rows for which a model keeps its ``Predictor``.
+_MOST_KEPT = 16
 
 
 def _matched(linears: list[Linear], data: Any) -> Table:
@@ -53,6 +57,8 @@ class Predictor(NamedTuple):
     #: The model with its ``Linear`` slots empty, and their names.
     blank: Any
     names: tuple[str, ...]
+    #: The columns that it reads, in order.
+    keys: Keys
 
     def etas(self, arrays: list[Array], count: int) -> tuple[Array, bool]:
         """Each row's linear predictors, and whether all are finite."""
@@ -67,18 +73,26 @@ class Predictor(NamedTuple):
         return keeping_logits(dist, eta) if self.names else dist
 
 
-def of_plain_matrix(model: Any, data: Any) -> Any:
-    """``given`` for a clean matrix as wide as one that the model has read before; otherwise ``None``."""
-    is_plain = type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind == "f"
-    if not (predictor := is_plain and vars(model).get("_compiled_predictors", {}).get(data.shape[1])):
+def of_plain_rows(model: Any, data: Any) -> Any:
+    """``given`` for a clean matrix or frame of floats, with the columns of one that the model has read
+    before; otherwise ``None``."""
+    if not (predictors := vars(model).get("_compiled_predictors")):
         return None
-    eta, is_finite = predictor.etas([as_numbers(data, "data")], len(data))
+    if type(data) is np.ndarray:
+        if not (predictor := data.ndim == 2 and data.dtype.kind == "f" and predictors.get(data.shape[1])):
+            return None
+        arrays = [as_numbers(data, "data")]
+    else:
+        if not (predictor := (columns := frames.float_columns(data)) and predictors.get(tuple(columns))):
+            return None
+        arrays = [columns[key] for key in predictor.keys]
+    eta, is_finite = predictor.etas(arrays, len(arrays[0]))
     return predictor.distribution(eta, True) if is_finite else None
 
 
 def given(model: Any, data: Any, known: Mapping[str, Any], is_own: bool = False) -> Any:
     """The distribution of each row of ``data``. If ``is_own``, the model's arrays belong to those rows."""
-    if not known and (found := of_plain_matrix(model, data)) is not None:
+    if not known and (found := of_plain_rows(model, data)) is not None:
         return found
     if not is_own and (missing := [name for name in array_keywords(model) if name not in known]):
         raise DataError(
@@ -113,15 +127,17 @@ def given(model: Any, data: Any, known: Mapping[str, Any], is_own: bool = False)
         if isinstance(model, Categorical)
         else model._with(dict.fromkeys(linears, EMPTY))
     )
-    predictor = Predictor(compiled, np.concatenate(raw) if raw else np.empty(0), blank, tuple(linears))
+    keys = design.plain_keys()
+    predictor = Predictor(compiled, np.concatenate(raw) if raw else np.empty(0), blank, tuple(linears), keys)
     eta, is_finite = predictor.etas(design.arrays, design.count)
     if not is_finite:
         design.check_cells(design.gaps() == 0)
-    is_plain = (
-        type(data) is np.ndarray and len(design.arrays) == 1 and design.arrays[0] is data and data.ndim == 2
-    )
-    if is_plain and not (known or rows.named or array_keywords(model)):
-        vars(original).setdefault("_compiled_predictors", {})[len(table.keys)] = predictor
+    is_matrix = len(design.arrays) == 1 and design.arrays[0] is data and data.ndim == 2
+    is_frame = keys and frames.is_foreign(data) and table.has_names and table.plain()
+    if (is_matrix or is_frame) and not (known or rows.named or array_keywords(model)):
+        predictors = vars(original).setdefault("_compiled_predictors", {})
+        if len(predictors) < _MOST_KEPT:
+            predictors[len(table.keys) if is_matrix else table.keys] = predictor
     return predictor.distribution(eta, is_finite)
 
 

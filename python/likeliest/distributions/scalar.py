@@ -42,10 +42,14 @@ class Scalar(Leaf, Univariate):
         """Refuse censoring and truncation if the tails cannot be had."""
 
     def _is_reusable(self) -> bool:
-        return not any(isinstance(slot, _BY_ROW) for slot in self._knowns().values())
+        return self._compiled_is_plain or not any(
+            isinstance(slot, _BY_ROW) for slot in self._knowns().values()
+        )
 
     def _by_row(self, rows: Observations, count: int) -> Any:
         """The model with its columns looked up, and its arrays checked against the number of rows."""
+        if self._compiled_is_plain:
+            return self
         values = {}
         for name, slot in self._knowns().items():
             if slot is not EMPTY and isinstance(slot, _BY_ROW):

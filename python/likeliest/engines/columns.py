@@ -6,14 +6,17 @@ from typing import Any, cast
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..distributions.independent import Independent
-from ..distributions.model import Model, Values
+from ..distributions.model import Model, Values, is_free
+from ..distributions.scalar import Scalar
 from ..errors import DataError, NoEstimateError
 from ..inputs.arrays import Array
 from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit, Outcome
 from ..results.uncertainty import Element, Uncertainty
 from .options import Options
+from .scalar import ScalarFit
 
 
 class JoinedFit(Fit):
@@ -131,7 +134,7 @@ class ColumnsFit(JoinedFit):
         )
         self._parts = []
         columns = model._own_keys() or ()
-        count = table.count(columns)
+        table.count(columns)
         for part, keys, prefix in model._factors(table.keys):
             if starts and prefix not in starts:
                 raise DataError(
@@ -145,10 +148,76 @@ class ColumnsFit(JoinedFit):
             except NoEstimateError as error:
                 raise NoEstimateError(f"in {table.name}'s column {prefix[:-1]}, {error}") from None
             self._parts.append((prefix, fitted))
-        self._weight = float(count)
-        if rows.omit_missing or rows.weights is not None:
-            counts = rows.counts(table, columns)
-            self._weight = float((counts if rows.weights is None else rows.weights[counts]).sum(dtype=float))
+        self._weight = _weight_of(rows, table, columns)
+
+
+class AlikeColumnsFit(JoinedFit):
+    """One family in every column, fitted in one call of the core. The parts are built on demand."""
+
+    def __init__(
+        self,
+        model: Independent,
+        table: Table,
+        rows: Observations,
+        options: Options,
+        found: list[core.Estimate],
+    ) -> None:
+        self._given, self._family = model, cast("Scalar", model.parts)
+        self._table, self._rows, self._options, self._found = table, rows, options, found
+        self._names, self._weight = (
+            table.keys if table.has_names else None,
+            _weight_of(rows, table, table.keys),
+        )
+
+    @classmethod
+    def of(cls, model: Independent, rows: Observations, options: Options) -> "AlikeColumnsFit | None":
+        """``None`` leaves the fit, or saying what is wrong, to ``ColumnsFit``."""
+        family = model.parts
+        if not (isinstance(family, Scalar) and family._compiled_is_plain):
+            return None
+        if options.start is not None or options.regularize or rows.chunks is not None:
+            return None
+        table = Table(rows.x, rows.name)
+        if {*map(type, table.keys)} not in ({int}, {str}) or not (arrays := table.plain()):
+            return None
+        if rows.weights is not None and len(rows.weights) != table.count():
+            return None
+        found = family._compiled_model.fit_each(
+            arrays, rows.weights, rows.omit_missing, options.max_iter, options.tol
+        )
+        return None if found is None else cls(model, table, rows, options, found)
+
+    @functools.cached_property
+    def model(self) -> Model:  # type: ignore[override]
+        return self._given._adapted(self._table, self._table.keys, self._rows)
+
+    @functools.cached_property
+    def _parts(self) -> list[tuple[str, Fit]]:  # type: ignore[override]
+        table, rows = self._table, self._rows
+        return [
+            (
+                f"{key}.",
+                ScalarFit(self._family, rows.part(table.raw(key), table.label(key)), self._options, own),
+            )
+            for key, own in zip(table.keys, self._found)
+        ]
+
+    @property
+    def params(self) -> dict[str, Any]:
+        order = list(self._family._form.domains)
+        slots = [(name, order.index(name), is_free(slot), slot) for name, slot in self._family._slots.items()]
+        return {
+            f"{key}.{name}": theta[place] if is_estimated else slot
+            for key, theta in zip(self._table.keys, [own.theta for own in self._found])
+            for name, place, is_estimated, slot in slots
+        }
+
+
+def _weight_of(rows: Observations, table: Table, columns: Keys) -> float:
+    if rows.weights is None and not rows.omit_missing:
+        return float(table.count(columns))
+    counts = rows.counts(table, columns)
+    return float((counts if rows.weights is None else rows.weights[counts]).sum(dtype=float))
 
 
 class BlocksFit(JoinedFit):

@@ -222,12 +222,23 @@ class LinearFit(Fit):
         return self._solution.has_information or self.n * len(self._solution.raw) ** 2 < 1e10
 
     @functools.cached_property
+    def _covariance(self) -> tuple[list[int], Array, Array]:
+        """The places of the numbers that have standard errors, those errors, and their correlations."""
+        if self._solution.has_information:
+            return self._solution.covariance(None)
+        self._check_unchanged()
+        return self._solution.covariance(self._bound.data)
+
+    @property
+    def stderr(self) -> dict[str, Any]:
+        (places, errors, _), count = self._covariance, len(self._solution.raw)
+        stderr = np.full(count + 3, np.nan)
+        stderr[places] = errors
+        return self._bound.unpack(stderr[:count], stderr[count:].tolist())
+
+    @functools.cached_property
     def _uncertainty(self) -> Uncertainty:
-        if not self._solution.has_information:
-            self._check_unchanged()
-        places, errors, among = self._solution.covariance(
-            None if self._solution.has_information else self._bound.data
-        )
+        places, errors, among = self._covariance
         rows = dict(zip(self._elements, range(len(self._elements))))
         free = [rows[place] for place in places]
         stderr = np.full(len(rows), np.nan)

@@ -22,7 +22,9 @@ from .options import Options
 class ScalarFit(Fit):
     model: Scalar
 
-    def __init__(self, model: Scalar, rows: Observations, options: Options) -> None:
+    def __init__(
+        self, model: Scalar, rows: Observations, options: Options, found: core.Estimate | None = None
+    ) -> None:
         self._given = model
         self.model, self._data = model, data = bind(model, rows)
         self._compiled: core.Model = (
@@ -31,7 +33,7 @@ class ScalarFit(Fit):
         self._rows, self._options = rows, options
         start = None if options.start is None else start_of(model, options.start)
         try:
-            self._estimate = self._compiled.fit(data, start, options.max_iter, options.tol)
+            self._estimate = found or self._compiled.fit(data, start, options.max_iter, options.tol)
         except ConvergenceError as error:
             error.last = self._named(error.last)
             raise
@@ -52,6 +54,10 @@ class ScalarFit(Fit):
     @property
     def _outcome(self) -> Outcome:
         return Outcome(*self._estimate.outcome)
+
+    @property
+    def loglik(self) -> float:
+        return self._estimate.outcome[1]
 
     @property
     def _estimates(self) -> dict[str, Any]:

@@ -111,6 +111,8 @@ def _from_objects(values: Array, name: str) -> Array:
 
 def as_vector(value: Any, name: str, hint: str = "") -> Array:
     """One value for each row. A matrix with a single column counts as that column."""
+    if type(value) is np.ndarray and value.ndim == 1 and value.dtype is _FLOAT64 and value.flags.aligned:
+        return value
     array = as_numbers(value, name)
     if array.ndim == 1:
         return array

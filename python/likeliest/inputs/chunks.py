@@ -62,7 +62,16 @@ class Chunks:
 
 
 def _is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__") and hasattr(value, "to_delayed")
+    return _is_dask_type(type(value))
+
+
+def _is_dask_type(kind: type) -> bool:
+    return hasattr(kind, "__dask_graph__") and hasattr(kind, "to_delayed")
+
+
+@functools.lru_cache(256)
+def _may_stream(*kinds: type) -> bool:
+    return any(issubclass(kind, Chunks) or _is_dask_type(kind) for kind in kinds)
 
 
 def _is_name(value: Any, role: str) -> bool:
@@ -148,10 +157,10 @@ class Stream:
     @classmethod
     def of(cls, x: Any, data: Any, weights: Any, nan_policy: str, y: Any = None) -> "Stream | None":
         """``None`` if everything is in memory."""
+        if not _may_stream(type(x), type(data), type(weights), type(y)):  # type: ignore[arg-type]
+            return None
         given = {"x": x, "data": data, "weights": weights, "y": y}
         parts = {role: value for role, value in given.items() if isinstance(value, Chunks) or _is_dask(value)}
-        if not parts:
-            return None
         if len(set(map(_is_dask, parts.values()))) > 1:
             raise DataError(f"{' and '.join(parts)} must all be Chunks, or all be Dask collections")
         named = {role: value for role, value in given.items() if role not in parts}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from ..errors import DataError
 
 _LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals")
+_PLAIN_TYPES = ("Float64", "Float32", "Int64", "Int32")
 
 
 def is_foreign(value: Any) -> bool:
@@ -24,20 +26,24 @@ def _is_foreign_type(kind: type) -> bool:
     return any(base.__module__.partition(".")[0] in _LIBRARIES for base in kind.__mro__)
 
 
+@functools.lru_cache(256)
+def _role(kind: type) -> str:
+    """A type as library and name, such as ``"polars.Series"``."""
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
 def _own_array(value: Any) -> NDArray[Any] | None:
     """The numbers of a column that already holds them as NumPy would. Wrapping it costs more than a small
     fit."""
-    native = value.to_native() if hasattr(type(value), "to_native") else value
-    dtype = native.dtype if type(native).__name__ == "Series" else None
-    if isinstance(dtype, np.dtype):
-        return np.asarray(native.to_numpy()) if dtype.kind in "iuf" else None
-    is_polars = type(dtype).__module__.startswith("polars")
-    is_plain = (
-        is_polars
-        and type(dtype).__name__ in ("Float64", "Float32", "Int64", "Int32")
-        and not native.null_count()
-    )
-    return np.asarray(native.to_numpy()) if is_plain else None
+    role = _role(type(value))  # type: ignore[arg-type]
+    if role == "polars.Series":
+        is_plain = type(value.dtype).__name__ in _PLAIN_TYPES and not value.has_nulls()
+        return value.to_numpy() if is_plain else None
+    if role == "pandas.Series":
+        return (
+            value.to_numpy() if isinstance(dtype := value.dtype, np.dtype) and dtype.kind in "iuf" else None
+        )
+    return _own_array(value.to_native()) if role == "narwhals.Series" else None
 
 
 def _wrap(value: Any, name: str) -> Any:
@@ -69,21 +75,19 @@ def columns(value: Any, name: str) -> dict[Any, Any] | None:
 
 
 def float_columns(value: Any) -> dict[Any, NDArray[Any]] | None:
-    """The columns of a small pandas or Polars frame that holds only floats. Wrapping them costs more than a
-    small fit."""
-    library = type(value).__module__.partition(".")[0]
-    if type(value).__name__ != "DataFrame" or library not in _LIBRARIES[:2]:
+    """The columns of a small pandas or Polars frame that holds only floats, as the core reads them. Wrapping
+    them costs more than a small fit."""
+    role = _role(type(value))  # type: ignore[arg-type]
+    if role not in ("pandas.DataFrame", "polars.DataFrame") or math.prod(value.shape) > 10**6:
         return None
-    (count, width), found = value.shape, {}
-    if count * width > 10**6:
-        return None
-    if library == "pandas" and set(value.dtypes.tolist()) == {np.dtype(float)} and value.columns.is_unique:
-        return dict(zip(value.columns.tolist(), value.to_numpy().T))
-    for name, column in value.items() if library == "pandas" else zip(value.columns, value.get_columns()):
-        if name in found or (own := _own_array(column)) is None or own.dtype.kind != "f":
-            return None
-        found[name] = own
-    return found
+    if role == "polars.DataFrame":
+        is_plain = {type(kind).__name__ for kind in value.dtypes} <= {"Float64", "Float32"}
+        found = dict(zip(value.columns, [own.to_numpy() for own in value.get_columns()])) if is_plain else {}
+    else:
+        is_plain = set(value.dtypes.values) in ({np.dtype(np.float64)}, {np.dtype(np.float32)})
+        found = dict(zip(value.columns.tolist(), value.to_numpy().T)) if is_plain else {}
+    is_readable = len(found) == value.shape[1] and all(own.flags.aligned for own in found.values())
+    return found if is_readable else None
 
 
 def numbers(value: Any, name: str) -> NDArray[Any]:

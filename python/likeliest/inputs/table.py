@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import DataError
 from . import frames
-from .arrays import Array, as_vector, is_missing, one_of, show, suggestion, unwrap
+from .arrays import Array, as_numbers, as_vector, is_missing, one_of, show, suggestion, unwrap
 from .censored import Censored
 from .labels import Labelled
 
@@ -35,12 +35,13 @@ class Table:
         self.matrix: Array | None = None
         self._numbers: dict[Hashable, tuple[Array, ...]] = {}
         self._labels: dict[Hashable, Labelled] = {}
-        columns = None
+        columns = self._floats = None
         if type(value) is not np.ndarray:
             if isinstance(value, Mapping):
                 columns = dict(value)
             elif frames.is_foreign(value):
-                columns = frames.float_columns(value) or frames.columns(value, name)
+                self._floats = frames.float_columns(value)
+                columns = self._floats or frames.columns(value, name)
                 as_column = columns is None
         self.has_names = columns is not None
         if columns is None and not (as_column or isinstance(value, Censored)):
@@ -54,6 +55,13 @@ class Table:
         self.keys: Keys = tuple(range(value.shape[1]) if self._columns is None else self._columns)
         if not self.keys:
             raise DataError(f"{name} has no columns")
+
+    def plain(self) -> list[Array] | None:
+        """All the cells as the core reads them, if no column needs a look of its own."""
+        if self._floats:
+            return list(self._floats.values())
+        is_plain = self.matrix is not None and self.matrix.dtype.kind in "biuf"
+        return [as_numbers(self.matrix, self.name)] if is_plain else None
 
     def select(self, keys: Keys, under: Keys | None = None) -> "Table":
         """The given columns, renamed to ``under``."""
@@ -82,6 +90,8 @@ class Table:
         """The number of rows, in which the given columns must agree."""
         if self.matrix is not None and keys in ((), self.keys):
             return len(self.matrix)
+        if self._floats and keys in ((), self.keys):
+            return len(self._floats[self.keys[0]])
         counts = [self._length(key) for key in keys or self.keys[:1]]
         for key, count in zip(keys, counts):
             if count != counts[0]:

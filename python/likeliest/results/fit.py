@@ -9,7 +9,7 @@ import numpy as np
 
 from ..distributions.linear import has_linear
 from ..distributions.model import Model, Values, is_free
-from ..distributions.prediction import array_keywords, given, of_plain_matrix
+from ..distributions.prediction import array_keywords, given, of_plain_rows
 from ..distributions.scalar import Scalar
 from ..distributions.walk import slots_by_row
 from ..errors import DataError, Error
@@ -183,7 +183,7 @@ class Fit(Saveable, Intervals):
         array([22.7])
         """
         dist = self._for_new_rows()
-        if not known and (found := of_plain_matrix(dist, data)) is not None:
+        if not known and (found := of_plain_rows(dist, data)) is not None:
             return found
         by_row = slots_by_row(dist).values() if isinstance(dist, Scalar) else ()
         if not (has_linear(dist) or any(isinstance(slot, str | np.ndarray) for slot in by_row)):

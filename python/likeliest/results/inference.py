@@ -61,6 +61,8 @@ class Intervals:
         def n(self) -> float: ...
         @property
         def _freedom(self) -> int: ...
+        @property
+        def stderr(self) -> dict[str, Any]: ...
         def _distribution(self, values: Values) -> Any: ...
         def _check_unchanged(self) -> None: ...
 
@@ -156,8 +158,7 @@ class Intervals:
         if target not in self._estimates or (not np.ndim(self._estimates[target]) and target in self.names):
             return self._interval_at(self.names.index(target), level, is_wald)
         if is_wald and not self._support_ends():
-            uncertainty, value = self._uncertainty, self._estimates[target]
-            reach = wald_multiple(level) * uncertainty.spread(uncertainty.stderr, self._estimates)[target]
+            value, reach = self._estimates[target], wald_multiple(level) * self.stderr[target]
             return value - reach, value + reach
         places = {
             index: place

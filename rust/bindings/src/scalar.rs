@@ -1,6 +1,6 @@
 //! Fits, grids and profiles of one-dimensional models.
 
-use crate::arrays::{Array, Output, column, filled, optional_column};
+use crate::arrays::{Array, Output, column, filled, optional_column, table};
 use crate::call::detached;
 use crate::groups::PyPartition;
 use crate::kernel::{PyKernel, PyPrior};
@@ -107,6 +107,23 @@ impl PyModel {
     ) -> PyResult<PyEstimate> {
         let bind = self.binder(&rows, true)?;
         detached(py, || solve::fit(&bind()?, start.as_deref(), &Options { max_iter, tol })).map(PyEstimate)
+    }
+
+    /// The fit of each column of some vectors or matrices; `None` if any has none.
+    fn fit_each(
+        &self,
+        py: Python<'_>,
+        arrays: Vec<Array<'_>>,
+        weights: Option<Array<'_>>,
+        omit_missing: bool,
+        max_iter: Option<usize>,
+        tol: Option<f64>,
+    ) -> PyResult<Option<Vec<PyEstimate>>> {
+        let tables = arrays.iter().map(table).collect::<PyResult<Vec<_>>>()?;
+        let columns: Vec<Column> = tables.iter().flat_map(|table| table.columns()).collect();
+        let weights = optional_column(&weights, arrays[0].shape()[0])?;
+        let fit = || solve::fit_each(&self.0, &columns, weights, omit_missing, &Options { max_iter, tol });
+        Ok(detached(py, || Ok(fit()))?.map(|all| all.into_iter().map(PyEstimate).collect()))
     }
 
     /// One record for each group. `settings` are the start, the most iterations, the tolerance, and whether

@@ -1,7 +1,7 @@
 //! What EM needs from one kind of factor.
 
-use super::{Mixture, Rows};
 use super::block::Block;
+use super::{Mixture, Rows};
 use crate::data::{Column, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Taylor};

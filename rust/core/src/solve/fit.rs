@@ -5,11 +5,12 @@ use super::starts::{family_starts, widened};
 use super::trust_region::information;
 use super::warm::sharpened;
 use super::{Climb, Halt, Problem, Unknown, direct, rough_estimate};
-use crate::data::Extent;
+use crate::data::{Column, Extent};
 use crate::error::{Error, Result, show};
 use crate::family::{Kind, Starts, Support, Theta};
 use crate::linalg::invert;
-use crate::objective::{Likelihood, Sample, Slot};
+use crate::objective::{Likelihood, Model, Observed, Sample, Slot};
+use crate::parallel;
 use smallvec::{SmallVec, smallvec};
 use std::f64::consts::{PI, TAU};
 
@@ -67,6 +68,28 @@ pub fn fit(sample: &Sample, start: Option<&[f64]>, options: &Options) -> Result<
         Halt::Maximum | Halt::Stopped => Ok(conclude(sample, &smooth, climb)),
         _ => Err(explain(sample, &climb)),
     }
+}
+
+/// `fit` for each of some equally long columns; `None` if any is refused or has no estimate.
+pub fn fit_each(
+    model: &Model,
+    columns: &[Column],
+    weights: Option<Column>,
+    omit_missing: bool,
+    options: &Options,
+) -> Option<Vec<Estimate>> {
+    let of_column = |index: usize| {
+        let observed = Observed { x: columns[index].clone(), upper: None };
+        let sample =
+            Sample::checked_and_condensed(model.clone(), observed, weights.clone(), "", omit_missing);
+        fit(&sample.ok()?, None, options).ok()
+    };
+    // Long columns share the threads by rows.
+    let (len, cost) = (columns[0].len, if model.statistic(false).is_some() { 2 } else { 30 });
+    if len > 1 << 18 || model.calls_user() {
+        return (0..columns.len()).map(of_column).collect();
+    }
+    parallel::collect(columns.len(), parallel::span(cost * (len + 2000), 1), of_column).into_iter().collect()
 }
 
 /// Whether rounding an estimate would move a positive family by a thousandth of its own spread.

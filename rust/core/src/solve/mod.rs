@@ -14,7 +14,7 @@ mod starts;
 mod trust_region;
 mod warm;
 
-pub use fit::{Estimate, Options, Status, fit};
+pub use fit::{Estimate, Options, Status, fit, fit_each};
 pub use grid::grid;
 pub use newton::{Climb, FINAL_STEP, Halt, WEAK_CURVATURE};
 pub use problem::{Problem, Unknown};

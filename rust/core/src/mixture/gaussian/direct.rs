@@ -16,11 +16,13 @@ impl Gaussians {
     /// `None` leaves the rows to EM, which also says what is wrong with them. Any bad cell leads there.
     pub(super) fn direct(&self, mixture: &Mixture, rows: &Rows) -> Option<(Vec<f64>, f64)> {
         let [member] = &self.members[..] else { return None };
-        let is_blank = matches!((&member.model.mean, &member.model.cov), (Slot::Free(None), Slot::Free(None)));
+        let is_blank =
+            matches!((&member.model.mean, &member.model.cov), (Slot::Free(None), Slot::Free(None)));
         (is_blank && self.ridge == 0.0 && rows.len() > 1).then_some(())?;
         let (d, mut centre) = (self.d(), mixture.template.clone());
         for (mean, &column) in centre[member.offset..].iter_mut().zip(&self.columns) {
-            let cell = |part: usize| rows.columns[column].get((2 * part + 1) * rows.len() / (2 * CENTRE_ROWS));
+            let cell =
+                |part: usize| rows.columns[column].get((2 * part + 1) * rows.len() / (2 * CENTRE_ROWS));
             *mean = (0..CENTRE_ROWS).map(cell).sum::<f64>() / CENTRE_ROWS as f64;
         }
         // Complete rows need none of the prepared values.
@@ -36,6 +38,9 @@ impl Gaussians {
             stats
         };
         let stats = parallel::reduce(rows.len(), span, sum, |all: &mut Stats, part| all.merge(&part));
+        // Diagonal moments pass over a NaN, and give its column less weight.
+        (rows.weights.is_some() || stats.sums[..d].iter().all(|&weight| weight == rows.weight))
+            .then_some(())?;
         let (theta, centre, prepared) = (&centre[..], &centre[..], &prepared[..]);
         let of = Expectation { rows, theta, centre, prepared, stats: &stats, responsibilities: &[] };
         let mut theta = theta.to_vec();
@@ -50,10 +55,11 @@ impl Gaussians {
         };
         (0..d).all(keeps_its_digits).then_some(())?;
         // At the estimate, the squared distances average d.
-        let loglik = match (0..d).map(|i| self.diagonal(i)).all(|at| cov[at] * own.precision[at] < MOST_INFLATION) {
-            true => rows.weight * (own.log_norm - 0.5 * d as f64),
-            false => mixture.loglik(rows, &theta),
-        };
+        let loglik =
+            match (0..d).map(|i| self.diagonal(i)).all(|at| cov[at] * own.precision[at] < MOST_INFLATION) {
+                true => rows.weight * (own.log_norm - 0.5 * d as f64),
+                false => mixture.loglik(rows, &theta),
+            };
         loglik.is_finite().then_some((theta, loglik))
     }
 }

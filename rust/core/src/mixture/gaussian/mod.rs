@@ -6,9 +6,9 @@ mod kernels;
 mod missing;
 mod update;
 
-use super::{Mixture, Rows};
 use super::block::{Block, TILE};
 use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Slot, Stats, sharing};
+use super::{Mixture, Rows};
 use crate::data::{Column, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Support};
