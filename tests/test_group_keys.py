@@ -245,3 +245,51 @@ def test_many_shuffled_rows_reach_their_groups(count):
     fits = lk.fit_groups(lk.Exponential(), x, by=keys)
     assert_array_equal(fits.keys, distinct)
     assert_allclose(fits.params["rate"], sizes / np.bincount(places, x), rtol=1e-12)
+
+
+TEXT_HOLDERS = {
+    "list": list,
+    "objects": lambda keys: np.array(keys, object),
+    "pandas": pd.Series,
+    "pandas objects": lambda keys: pd.Series(keys, dtype=object),
+    "pandas strings": lambda keys: pd.Series(keys, dtype="string[python]"),
+    "pandas on Arrow": lambda keys: pd.Series(keys, dtype=pd.ArrowDtype(pa.string())),
+    "Polars": pl.Series,
+    "Arrow": lambda keys: pa.chunked_array([keys[:7], keys[7:]], pa.string()),
+    "Arrow slice": lambda keys: pa.array(["skipped", *keys])[1:],
+}
+
+
+@pytest.mark.parametrize("hold", TEXT_HOLDERS.values(), ids=TEXT_HOLDERS)
+@pytest.mark.parametrize("prefix", ["", "a long prefix that all of them share/"])
+@pytest.mark.parametrize("extra", [[], [None], ["a\0", "a\0b"]], ids=["plain", "null", "zero"])
+def test_texts_group_and_sort_as_in_python(hold, prefix, extra):
+    rng = np.random.default_rng(4)
+    pieces = ["", "a", "b", "Z", "é", "\uffff", "\U0001f600", "eight ch", "\x01"]
+    keys = [prefix + "".join(rng.choice(pieces, rng.integers(5))) for _ in range(3000)] + extra
+    x, sums = rng.poisson(5, len(keys)), {}
+    for key, count in zip(keys, x):
+        sums.setdefault(key, []).append(count)
+    order = sorted(sums, key=lambda key: (key is None, key))
+    fits = lk.fit_groups(lk.Poisson(), x + 1, by=hold(keys))
+    assert list(fits.keys) == order
+    assert_allclose(fits.params["rate"], [np.mean(sums[key]) + 1 for key in order], rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "form", [str, int, lambda key: np.datetime64(key, "ns")], ids=["text", "int", "time"]
+)
+def test_many_sparse_keys_reach_their_groups(form):
+    rng = np.random.default_rng(6)
+    keys = np.array([form(key) for key in rng.integers(-(2**62), 2**62, 40_000).tolist()])
+    by, x = keys[rng.integers(len(keys), size=150_000)], 1 + rng.poisson(5, 150_000)
+    distinct, places, sizes = np.unique(by, return_inverse=True, return_counts=True)
+    fits = lk.fit_groups(lk.Poisson(), x, by=by)
+    assert_array_equal(fits.keys, distinct)
+    assert_allclose(fits.params["rate"], np.bincount(places, x) / sizes, rtol=1e-13)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, pd.Series, pl.Series])
+def test_the_last_time_of_all_is_not_a_null(hold):
+    by = np.array([2**63 - 1, -(2**63), 1 - 2**63, 2**63 - 1]).view("M8[ns]")
+    assert_array_equal(lk.fit_groups(lk.Poisson(), [1, 2, 3, 7], by=hold(by)).params["rate"], [3, 4, 2])

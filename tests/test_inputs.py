@@ -295,3 +295,18 @@ def test_nested_lists_are_read_as_numpy_reads_them(rows):
 def test_ragged_lists_are_refused(rows):
     with pytest.raises(lk.DataError, match="rectangular"):
         lk.Normal(0, 1).logpdf(rows)
+
+
+@pytest.mark.parametrize("odd", [3, 0.0, 5000, 2**32 + 3, 2.0**52 + 3, 1e17])
+def test_one_odd_row_among_many_small_counts_is_counted(odd):
+    x = np.random.default_rng(2).poisson(4, 70_001).astype(type(odd))
+    x[12_345] = odd
+    assert_allclose(lk.fit(lk.Poisson(), x).params["rate"], x.mean(), rtol=1e-14)
+
+
+@pytest.mark.parametrize("odd", [-1, 2.5, 1e-300, -(2.0**32), np.nan, np.inf, 21])
+def test_one_bad_row_among_many_small_counts_is_named(odd):
+    x = np.random.default_rng(2).binomial(20, 0.3, 70_001).astype(float)
+    x[12_345] = odd
+    with pytest.raises(lk.DataError, match=r"x\[12345\]"):
+        lk.fit(lk.Binomial(20), x)

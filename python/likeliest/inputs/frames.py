@@ -149,26 +149,46 @@ def named_columns(value: Any, name: str) -> dict[Any, Any]:
     return {series.name or "key": series}
 
 
-def plain_numbers(series: Any) -> NDArray[Any] | None:
-    """A column as an array, if that loses nothing."""
-    is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count())
+def plain_keys(series: Any) -> NDArray[Any] | None:
+    """A column as an array of numbers or times, if that loses nothing."""
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype == nw.Date or (dtype == nw.Datetime and not dtype.time_zone):
+        return np.asarray(series.to_numpy())
+    is_plain = dtype.is_float() or (dtype.is_integer() and not series.null_count())
     return numbers(series, "by") if is_plain else None
 
 
 def keys(series: Any) -> NDArray[Any]:
     """A column as an array: of its own type if it has one in NumPy, and otherwise of objects."""
-    import narwhals as nw
-
-    is_naive_time = series.dtype == nw.Date or (series.dtype == nw.Datetime and not series.dtype.time_zone)
-    array = plain_numbers(series)
-    if is_naive_time:
-        array = np.asarray(series.to_numpy())
+    array = plain_keys(series)
     return np.fromiter(labels(series, "by"), object) if array is None else array
 
 
+def texts(series: Any) -> tuple[Any, NDArray[Any]] | None:
+    """A column of text with its nulls left empty, and which those are. The text is an array of objects or,
+    where the library can join it, bytes with a zero between each two. ``None`` for any other column."""
+    import narwhals as nw
+
+    if series.dtype != nw.String or not len(series):
+        return None
+    nulls, native = series.is_null().to_numpy(), series.to_native()
+    if series.implementation.is_polars():
+        return native.fill_null("").str.join("\0").cast(bytes).item(), nulls
+    if series.implementation.is_pandas() and getattr(native.dtype, "storage", None) != "pyarrow":
+        return np.where(nulls, "", native.to_numpy(object)), nulls
+    import pyarrow as pa
+    import pyarrow.compute as pc  # type: ignore[import-untyped, import-not-found, unused-ignore]
+
+    cells = pa.chunked_array(native).cast(pa.large_string()).fill_null("").combine_chunks()
+    whole = pa.LargeListArray.from_arrays([0, len(cells)], cells)
+    return pc.binary_join(whole, pa.scalar("\0", cells.type))[0].as_buffer().to_pybytes(), nulls
+
+
 def ranks(series: Any, rank: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any]:
-    """Each row's place among the column's sorted distinct values. The library groups the rows, and sorts the
-    values too unless they are of a kind that ``rank`` must order."""
+    """Each row's place among the column's sorted distinct values. The library groups the rows, and ``rank``
+    orders the values."""
     import narwhals as nw
 
     if series.dtype.is_nested():
@@ -180,16 +200,8 @@ def ranks(series: Any, rank: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any
     first = frame.select(nw.col("row").min().over("key"))["row"].to_numpy()
     leaders = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
     places = np.empty(len(first), np.int64)
-    if series.dtype == nw.String and not _holds_objects(series):
-        places[frame[leaders].sort("key", nulls_last=True)["row"].to_numpy()] = np.arange(len(leaders))
-    else:
-        places[leaders] = rank(labels(series[leaders], "by"))
+    places[leaders] = rank(labels(series[leaders], "by"))
     return np.asarray(places[first])
-
-
-def _holds_objects(series: Any) -> bool:
-    """narwhals calls a pandas column of objects text if its first few are."""
-    return bool(getattr(series.to_native(), "dtype", None) == np.dtype(object))
 
 
 def _typed(cells: list[Any], library: Any) -> Any:

@@ -11,7 +11,7 @@ from .. import _likeliest as core
 from ..errors import DataError
 from . import frames
 from .arrays import Array, is_missing, show, unwrap
-from .labels import Labelled, ordered, plain
+from .labels import Labelled, ordered, plain, text_ranks
 from .table import Observations
 
 
@@ -146,8 +146,10 @@ def _ranks(values: list[Any]) -> Array:
 
 def _codes(column: Any, name: str) -> Array:
     """Integers that sort as the keys do."""
+    if (ranks := text_ranks(column)) is not None:
+        return ranks
     if not isinstance(column, np.ndarray):
-        if (numbers := frames.plain_numbers(column)) is None:
+        if (numbers := frames.plain_keys(column)) is None:
             try:
                 return frames.ranks(column, _ranks)
             except TypeError as error:
@@ -155,19 +157,13 @@ def _codes(column: Any, name: str) -> Array:
         column = numbers
     if column.dtype.kind in "bi" or (column.dtype.kind == "u" and column.itemsize < 8):
         return np.ascontiguousarray(column, np.int64)
-    if column.dtype.kind in "fumM":
+    if column.dtype.kind in "mM":
+        # NaT is the least integer, and wraps round to the last place.
+        return column.astype(np.int64) - 1
+    if column.dtype.kind in "fu":
         return np.unique(column, return_inverse=True)[1].astype(np.int64, copy=False)
     values, indices = Labelled.of(column, name)
     return np.asarray(_ranks(values)[indices])
-
-
-def _partition(codes: Array) -> core.Partition:
-    partition = core.Partition.by_codes(codes)
-    return (
-        _partition(np.unique(codes, return_inverse=True)[1].astype(np.int64))
-        if partition is None
-        else partition
-    )
 
 
 def by_keys(by: Any, rows: Observations, count: int, library: str | None) -> tuple[core.Partition, GroupKeys]:
@@ -183,8 +179,12 @@ def by_keys(by: Any, rows: Observations, count: int, library: str | None) -> tup
     for column in columns.values():
         if len(column) != count:
             raise DataError(f"by has {len(column)} keys, but {rows.name} has {count} rows")
-        own = _partition(_codes(column, "by"))
-        partition = own if partition is None else _partition(partition.labels() * len(own) + own.labels())
+        own = core.Partition.by_codes(_codes(column, "by"))
+        partition = (
+            own
+            if partition is None
+            else core.Partition.by_codes(partition.labels() * len(own) + own.labels())
+        )
     assert partition is not None
     leaders = partition.leaders()
     taken = {name: _with_plain_nulls(column[leaders]) for name, column in columns.items()}

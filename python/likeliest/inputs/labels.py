@@ -5,9 +5,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..errors import DataError
 from . import frames
 from .arrays import Array, is_missing, position, show, unwrap
+
+
+def text_ranks(cells: Any) -> Array | None:
+    """For a vector or a column of nothing but text: each cell's place among the sorted distinct ones. A
+    column's nulls come last."""
+    found = frames.texts(cells) if frames.is_foreign(cells) else (cells, np.zeros(len(cells), bool))
+    if found is None:
+        return None
+    texts, nulls = found
+    try:
+        if isinstance(texts, np.ndarray):
+            if texts.dtype.kind not in "OUT":
+                return None
+            texts = "\0".join(texts.tolist()).encode()
+    except (TypeError, UnicodeError):
+        return None
+    if (ranks := core.text_ranks(texts, len(nulls))) is not None and nulls.any():
+        ranks[nulls] = ranks.max() + 1
+    return ranks
 
 
 class Labelled(NamedTuple):

@@ -40,9 +40,9 @@ impl PyPartition {
     }
 
     #[staticmethod]
-    fn by_codes(py: Python<'_>, codes: PyReadonlyArray1<'_, i64>) -> PyResult<Option<Self>> {
+    fn by_codes(py: Python<'_>, codes: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
         let codes = codes.as_slice()?;
-        Ok(py.detach(|| Partition::by_codes(codes)).map(|partition| Self(partition, codes.len())))
+        detached(py, || Ok(Self(Partition::by_codes(codes), codes.len())))
     }
 
     fn __len__(&self) -> usize {
@@ -62,6 +62,11 @@ impl PyPartition {
         py.detach(|| self.0.label(&mut labels));
         PyArray1::from_vec(py, labels)
     }
+}
+
+#[pyfunction]
+pub fn text_ranks<'py>(py: Python<'py>, joined: &[u8], count: usize) -> PyResult<Option<Indices<'py>>> {
+    Ok(detached(py, || Ok(groups::text_ranks(joined, count)))?.map(|ranks| PyArray1::from_vec(py, ranks)))
 }
 
 /// `constants` are a known rate for "events", if there is one, and what lies within the groups for "means".

@@ -5,15 +5,20 @@ use crate::parallel::{self, pieces};
 use crate::simd::slices::{add_scaled, small_index};
 use crate::simd::with_lanes;
 
-/// The distinct values of a column of whole numbers from `first` on, and the weight of each.
-pub fn histogram(x: &Column, weights: Option<&Column>, first: f64, bins: usize) -> (Vec<f64>, Vec<f64>) {
+/// The distinct values of a column and the weight of each, if all are among the `bins` whole numbers from
+/// `first` on.
+pub fn histogram(x: &Column, weights: Option<&Column>, first: f64, bins: usize) -> Option<[Vec<f64>; 2]> {
     // Equal neighbours would wait for each other's additions, so they take turns among four copies.
     let count = |rows| {
         let (mut sums, mut counts) = (vec![0.0; 4 * bins], vec![[0u32; 4]; bins]);
         let (mut places, mut x_scratch, mut weight_scratch) = ([0u32; BLOCK], Vec::new(), Vec::new());
         for block in pieces(rows, BLOCK) {
             let (x, places) = (x.read(block.clone(), &mut x_scratch), &mut places[..block.len()]);
-            with_lanes!(V => places.iter_mut().zip(x).for_each(|(place, x)| *place = small_index(x - first) as u32));
+            let fits = with_lanes!(V => places.iter_mut().zip(x).fold(true, #[inline(always)] |fits, (place, &x)| {
+                *place = small_index(x - first) as u32;
+                fits & (f64::from(*place as i32) == x - first) & (x >= first) & ((*place as usize) < bins)
+            }));
+            fits.then_some(())?;
             if let Some(weights) = weights {
                 for (row, (&place, weight)) in
                     places.iter().zip(weights.read(block, &mut weight_scratch)).enumerate()
@@ -29,11 +34,14 @@ pub fn histogram(x: &Column, weights: Option<&Column>, first: f64, bins: usize) 
         let total = |(sums, counts): (&[f64], [u32; 4])| {
             sums.iter().sum::<f64>() + f64::from(counts.iter().sum::<u32>())
         };
-        sums.chunks_exact(4).zip(counts).map(total).collect::<Vec<f64>>()
+        Some(sums.chunks_exact(4).zip(counts).map(total).collect::<Vec<f64>>())
     };
     let totals = parallel::reduce(x.len, parallel::span(2, BLOCK).max(8 * bins), count, |all, part| {
-        add_scaled(all, 1.0, &part)
-    });
+        *all = all.take().zip(part).map(|(mut all, part)| {
+            add_scaled(&mut all, 1.0, &part);
+            all
+        })
+    })?;
     let bins = totals.into_iter().enumerate().map(|(bin, total)| (first + bin as f64, total));
-    bins.filter(|&(_, weight)| weight > 0.0).unzip()
+    Some(bins.filter(|&(_, weight)| weight > 0.0).unzip::<_, _, Vec<_>, Vec<_>>().into())
 }

@@ -1,5 +1,6 @@
 //! Many small fits in one call.
 
+mod keys;
 mod lockstep;
 mod marginal;
 mod mixtures;
@@ -9,6 +10,7 @@ mod scalars;
 mod tied;
 mod tile;
 
+pub use keys::text_ranks;
 pub use marginal::{Evidence, learn_prior};
 pub use mixtures::{fit_mixtures, mixture_errors};
 pub use partition::Partition;

@@ -1,5 +1,6 @@
 //! Which rows belong to which group, and how the groups are shared among threads.
 
+use super::keys::integer_ranks;
 use crate::data::Column;
 use crate::parallel;
 use crate::simd::{MAX_WIDTH, prefetch, with_lanes};
@@ -27,17 +28,19 @@ impl Partition {
         Self { offsets: (0..=count).map(|group| group * size).collect(), order, weights }
     }
 
-    /// One group for each distinct code, in ascending order. `None` if the codes are too sparse to count.
-    pub fn by_codes(codes: &[i64]) -> Option<Self> {
+    /// One group for each distinct code, in ascending order.
+    pub fn by_codes(codes: &[i64]) -> Self {
         if let Some(offsets) = runs(codes) {
-            return Some(Self { offsets, order: None, weights: None });
+            return Self { offsets, order: None, weights: None };
         }
         let ends = |rows: Range<usize>| with_lanes!(V => codes[rows].iter().fold((i64::MAX, i64::MIN), |(a, b), &code| (a.min(code), b.max(code))));
         let (first, last) = parallel::reduce(codes.len(), parallel::span(1, 1), ends, |a, b| {
             *a = (a.0.min(b.0), a.1.max(b.1))
         });
-        let range =
-            usize::try_from(last.checked_sub(first)?).ok().filter(|&range| range < 2 * codes.len())?;
+        if last.abs_diff(first) >= 2 * codes.len() as u64 {
+            return Self::by_codes(&integer_ranks(codes));
+        }
+        let range = (last - first) as usize;
         // A counting sort, in which each part of the rows has counters of its own if those are few.
         let is_shared = codes.len() > (8 * range).max(1 << 16);
         let parts: Vec<&[i64]> = codes.chunks(codes.len().div_ceil(if is_shared { 4 } else { 1 })).collect();
@@ -67,11 +70,7 @@ impl Partition {
                 *position += 1;
             }
         });
-        Some(Self {
-            offsets,
-            order: Some(order.into_iter().map(AtomicUsize::into_inner).collect()),
-            weights: None,
-        })
+        Self { offsets, order: Some(order.into_iter().map(AtomicUsize::into_inner).collect()), weights: None }
     }
 
     pub fn count(&self) -> usize {

@@ -2,9 +2,10 @@
 
 use super::validate::{Intake, check_weights};
 use super::{Model, Observed, Sample};
-use crate::data::{BLOCK, Column, Extent, Summary};
+use crate::data::{BLOCK, Column, Extent, Summary, histogram};
 use crate::error::{Error, Result};
 use crate::parallel::{self, pieces};
+use crate::random::spread_rows;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -31,6 +32,11 @@ impl<'a> Sample<'a> {
         omit_missing: bool,
     ) -> Result<Self> {
         let mut all = Self::new(model, observed, weights, Extent::EMPTY);
+        if let Some([x, weights]) = all.small_counts() {
+            all.check(name, omit_missing, Some(Extent::of_slice(&x, false)))?;
+            (all.observed.x, all.weights) = (x.into(), Some(weights.into()));
+            return Ok(all);
+        }
         let hoped = all.weights.is_none().then(|| all.scan(false)).flatten();
         let has_idle = all.check(name, omit_missing, hoped.map(|(_, extent)| extent))?;
         let is_ordinary =
@@ -44,6 +50,15 @@ impl<'a> Sample<'a> {
             None if has_idle => all.without_idle_rows(name).map(Self::condensed),
             None => Ok(all.condensed()),
         }
+    }
+
+    /// The histogram of many unchecked rows, if they are all small counts, as a sample suggests.
+    fn small_counts(&self) -> Option<[Vec<f64>; 2]> {
+        let Observed { x, upper: None } = &self.observed else { return None };
+        let is_counts = self.model.spec().support.is_discrete() && !self.model.varies();
+        (is_counts && self.weights.is_none() && self.len() > 64 * BLOCK).then_some(())?;
+        let most = Extent::of(&x.take(&spread_rows(x.len, 256)), false).max;
+        (0.0..1000.0).contains(&most).then(|| histogram(x, None, 0.0, 8 * most as usize + 64))?
     }
 
     /// Checks the rows that count, sets the extent of all, and returns whether there are others.

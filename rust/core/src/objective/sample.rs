@@ -110,9 +110,9 @@ impl<'a> Sample<'a> {
             if self.observed.upper.is_none()
                 && !self.model.varies()
                 && range < (self.len() / 2).min(1 << 16) as f64
+                && let Some([x, weights]) =
+                    histogram(&self.observed.x, self.weights.as_ref(), self.extent.min, range as usize + 1)
             {
-                let (x, weights) =
-                    histogram(&self.observed.x, self.weights.as_ref(), self.extent.min, range as usize + 1);
                 (self.observed.x, self.weights) = (x.into(), Some(weights.into()));
             }
         } else if let Some(statistic) = self.model.statistic(self.observed.upper.is_some()) {
