@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -195,7 +196,7 @@ def test_a_misspelt_column_among_as_many_rows():
 
 @pytest.mark.parametrize("hold", [pd.Series, pl.Series, pa.array])
 def test_lists_are_no_keys(hold):
-    with pytest.raises(lk.DataError, match="cannot be a key"):
+    with pytest.raises(lk.DataError, match="cannot be a label"):
         lk.fit_groups(lk.Poisson(), [1, 2], by=hold([[1], [2]]))
 
 
@@ -293,3 +294,52 @@ def test_many_sparse_keys_reach_their_groups(form):
 def test_the_last_time_of_all_is_not_a_null(hold):
     by = np.array([2**63 - 1, -(2**63), 1 - 2**63, 2**63 - 1]).view("M8[ns]")
     assert_array_equal(lk.fit_groups(lk.Poisson(), [1, 2, 3, 7], by=hold(by)).params["rate"], [3, 4, 2])
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+@pytest.mark.parametrize("keys", [*KINDS.values(), [False, True]], ids=[*KINDS, "booleans"])
+@pytest.mark.parametrize("null", [[], [None]], ids=["complete", "null"])
+def test_a_long_column_has_the_groups_and_labels_of_its_cells(keys, hold, null):
+    places = np.random.default_rng(8).integers(len(keys + null), size=1000)
+    column, x = hold([(keys + null)[place] for place in places]), np.arange(1000)
+    sizes = np.bincount(places)
+    fits = lk.fit_groups(lk.Poisson(), x, by=column)
+    assert_allclose(fits.params["rate"], np.bincount(places, x) / sizes, rtol=1e-13)
+    dist = lk.fit(lk.Categorical(), column, nan_policy="omit").dist
+    assert list(dist.labels) == keys
+    assert_allclose(dist.params["probs"], sizes[: len(keys)] / sizes[: len(keys)].sum(), rtol=1e-13)
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["z", "unused", "a"])])
+def test_a_long_polars_column_of_categories(kind):
+    column = pl.Series(["z", None, "a", "z"] * 100, dtype=kind)
+    fits = lk.fit_groups(lk.Poisson(), [1, 5, 7, 3] * 100, by=column)
+    assert dict(zip(fits.keys, fits.params["rate"])) == {"a": 7, "z": 2, None: 5}
+
+
+def two_dictionaries(cells):
+    parts = cells[:3], cells[3:]
+    return pa.chunked_array([pa.array(part).dictionary_encode(null_encoding="encode") for part in parts])
+
+
+ARROW_ENCODINGS = {
+    "views": lambda cells: pa.array(cells, pa.string_view()),
+    "views in pandas": lambda cells: pd.Series(
+        pd.arrays.ArrowExtensionArray(pa.array(cells, pa.string_view()))
+    ),
+    "runs": lambda cells: pc.run_end_encode(pa.array(cells)),
+    "dictionaries": two_dictionaries,
+    "dictionaries of views": lambda cells: pa.chunked_array(
+        [pa.chunked_array(pl.Series(part, dtype=pl.Categorical)).chunk(0) for part in (cells[:1], cells[1:])]
+    ),
+}
+
+
+@pytest.mark.parametrize("hold", ARROW_ENCODINGS.values(), ids=ARROW_ENCODINGS)
+@pytest.mark.parametrize("copies", [1, 100])
+def test_each_of_arrows_encodings_holds_keys_and_labels(hold, copies):
+    column = hold(["z", None, "a", "z"] * copies)
+    fits = lk.fit_groups(lk.Poisson(), [1, 5, 7, 3] * copies, by=column)
+    assert dict(zip(fits.keys, fits.params["rate"])) == {"a": 7, "z": 2, None: 5}
+    assert fits.to_frame().shape[0] == 3
+    assert_allclose(lk.fit(lk.Categorical(), column, nan_policy="omit").params["probs"], [1 / 3, 2 / 3])

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import importlib.util
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ from numpy.typing import NDArray
 from ..errors import DataError
 
 _LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals")
+_COLUMNS = ("pandas.Series", "polars.Series", "narwhals.Series")
+_FEW_ROWS = 300
 _PLAIN_TYPES = ("Float64", "Float32", "Int64", "Int32")
 
 
@@ -68,6 +69,8 @@ def _wrap(value: Any, name: str) -> Any:
 
 def columns(value: Any, name: str) -> dict[Any, Any] | None:
     """A frame's columns by name; ``None`` for a single column."""
+    if _role(type(value)) in _COLUMNS:  # type: ignore[arg-type]
+        return None
     frame = _wrap(value, name)
     return (
         {column.name: column for column in frame.iter_columns()} if hasattr(frame, "iter_columns") else None
@@ -110,10 +113,14 @@ def numbers(value: Any, name: str) -> NDArray[Any]:
 
 def labels(value: Any, name: str) -> list[Any]:
     """A column's values as Python objects, with ``None`` for nulls."""
-    series = _wrap(value, name)
+    role = _role(type(value))  # type: ignore[arg-type]
+    series = value if role in _COLUMNS else _wrap(value, name)
     values: list[Any] = series.to_list()
-    for row in np.flatnonzero(series.is_null().to_numpy()):
-        values[row] = None
+    if role != "polars.Series":
+        for row in np.flatnonzero(
+            series.array.isna() if role == "pandas.Series" else series.is_null().to_numpy()
+        ):
+            values[row] = None
     return values
 
 
@@ -186,22 +193,36 @@ def texts(series: Any) -> tuple[Any, NDArray[Any]] | None:
     return pc.binary_join(whole, pa.scalar("\0", cells.type))[0].as_buffer().to_pybytes(), nulls
 
 
-def ranks(series: Any, rank: Callable[[list[Any]], NDArray[Any]]) -> NDArray[Any]:
-    """Each row's place among the column's sorted distinct values. The library groups the rows, and ``rank``
-    orders the values."""
+def codes(column: Any, name: str) -> NDArray[Any] | None:
+    """A new array of integers, of which two are equal only if their cells are. ``None`` where reading the
+    cells one by one is as fast, or the only way."""
+    if len(column) <= _FEW_ROWS:
+        return None
     import narwhals as nw
 
-    if series.dtype.is_nested():
-        raise TypeError(f"its type is {series.dtype}")
-    if value_type := getattr(getattr(series.to_native(), "type", None), "value_type", None):
-        # Arrow cannot join on a dictionary that holds nulls.
-        series = _wrap(series.to_native().cast(value_type), "by")
-    frame = series.alias("key").to_frame().with_row_index("row")
-    first = frame.select(nw.col("row").min().over("key"))["row"].to_numpy()
-    leaders = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
-    places = np.empty(len(first), np.int64)
-    places[leaders] = rank(labels(series[leaders], "by"))
-    return np.asarray(places[first])
+    series = _decoded(_wrap(column, name))
+    native = series.to_native()
+    if series.dtype.is_nested() or series.dtype in (nw.Object, nw.Unknown):
+        return None
+    if series.implementation.is_pandas():
+        # On Python's strings, pandas stops comparing at a zero character.
+        if native.dtype == np.dtype(object) or getattr(native.dtype, "storage", None) == "python":
+            return None
+        found = native.array.codes if hasattr(native.array, "codes") else native.factorize()[0]
+    elif series.implementation.is_polars():
+        if series.dtype in (nw.Categorical, nw.Enum):
+            found = native.to_physical().cast(int).fill_null(-1).to_numpy()
+        else:
+            found = (
+                series.alias("key")
+                .to_frame()
+                .with_row_index("row")
+                .select(nw.col("row").min().over("key"))["row"]
+                .to_numpy()
+            )
+    else:
+        found = native.dictionary_encode().combine_chunks().indices.cast("int64").fill_null(-1).to_numpy()
+    return np.array(found, np.int64)
 
 
 def _typed(cells: list[Any], library: Any) -> Any:
@@ -253,7 +274,26 @@ def build(columns: dict[Any, Any], library: str | None, like: Any = None) -> Any
 
 
 def take(value: Any, positions: NDArray[Any]) -> Any:
-    return _wrap(value, "x")[positions]
+    wrapped = _wrap(value, "x")
+    return (wrapped if hasattr(wrapped, "iter_columns") else _decoded(wrapped))[positions]
+
+
+def _decoded(series: Any) -> Any:
+    """Arrow takes no rows from views, from runs, or from dictionaries that it cannot unify."""
+    native = series.to_native()
+    kind = str(
+        native.type if series.implementation.is_pyarrow() else getattr(native.dtype, "pyarrow_dtype", "")
+    )
+    if not kind.startswith(("string_view", "binary_view", "run_end", "dictionary")):
+        return series
+    import pyarrow as pa
+
+    cells = pa.chunked_array(native)
+    if kind.startswith("dictionary") and (
+        cells.num_chunks < 2 or not ("view" in kind or any(own.dictionary.null_count for own in cells.chunks))
+    ):
+        return series
+    return _wrap(cells.cast(pa.large_string()) if kind == "string_view" else pa.array(cells.to_pylist()), "x")
 
 
 def measurements(value: Any, name: str) -> NDArray[Any] | None:

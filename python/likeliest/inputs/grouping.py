@@ -148,22 +148,16 @@ def _codes(column: Any, name: str) -> Array:
     """Integers that sort as the keys do."""
     if (ranks := text_ranks(column)) is not None:
         return ranks
-    if not isinstance(column, np.ndarray):
-        if (numbers := frames.plain_keys(column)) is None:
-            try:
-                return frames.ranks(column, _ranks)
-            except TypeError as error:
-                raise DataError(f"{name} holds a value that cannot be a key: {error}") from None
-        column = numbers
-    if column.dtype.kind in "bi" or (column.dtype.kind == "u" and column.itemsize < 8):
-        return np.ascontiguousarray(column, np.int64)
-    if column.dtype.kind in "mM":
+    array = column if isinstance(column, np.ndarray) else frames.plain_keys(column)
+    if array is None or array.dtype.kind not in "biufmM":
+        values, indices = Labelled.of(column, name)
+        return np.asarray(_ranks(values)[indices])
+    if array.dtype.kind in "mM":
         # NaT is the least integer, and wraps round to the last place.
-        return column.astype(np.int64) - 1
-    if column.dtype.kind in "fu":
-        return np.unique(column, return_inverse=True)[1].astype(np.int64, copy=False)
-    values, indices = Labelled.of(column, name)
-    return np.asarray(_ranks(values)[indices])
+        return np.asarray(array.astype(np.int64) - 1)
+    if array.dtype.kind == "f" or (array.dtype.kind == "u" and array.itemsize == 8):
+        return np.unique(array, return_inverse=True)[1].astype(np.int64, copy=False)
+    return np.ascontiguousarray(array, np.int64)
 
 
 def by_keys(by: Any, rows: Observations, count: int, library: str | None) -> tuple[core.Partition, GroupKeys]:
@@ -187,11 +181,14 @@ def by_keys(by: Any, rows: Observations, count: int, library: str | None) -> tup
         )
     assert partition is not None
     leaders = partition.leaders()
-    taken = {name: _with_plain_nulls(column[leaders]) for name, column in columns.items()}
+    taken = {name: _taken(column, leaders) for name, column in columns.items()}
     return partition, GroupKeys(taken, (len(leaders),), library)
 
 
-def _with_plain_nulls(keys: Any) -> Any:
-    if isinstance(keys, np.ndarray) and keys.dtype.kind == "O":
-        return objects(None if is_missing(key) else plain(key) for key in keys)
-    return keys
+def _taken(column: Any, rows: Array) -> Any:
+    """Some keys, with plain nulls."""
+    if not isinstance(column, np.ndarray):
+        return frames.take(column, rows)
+    if column.dtype.kind == "O":
+        return objects(None if is_missing(key) else plain(key) for key in column[rows])
+    return column[rows]

@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
             columns = frames.columns(cells, name)
             if columns is not None and len(columns) != 1:
                 raise DataError(f"{name} has {len(columns)} columns, but labels need one")
-            cells = frames.labels(cells if columns is None else next(iter(columns.values())), name)
+            return cls._of_column(cells if columns is None else next(iter(columns.values())), name)
         if isinstance(cells, list | tuple) and not (
             cells and (isinstance(cells[0], list) or type(cells[0]).__name__ in ("ndarray", "Tensor"))
         ):
@@ -58,6 +58,17 @@ class Labelled(NamedTuple):
         return cls._of_objects(
             list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist(), array.shape, name
         )
+
+    @classmethod
+    def _of_column(cls, column: Any, name: str) -> "Labelled":
+        """Only the first cell of each kind becomes a Python object."""
+        if (indices := frames.codes(column, name)) is not None:
+            column = frames.take(column, core.numbered(indices))
+        cells = frames.labels(column, name)
+        own = cls._of_objects(cells, (len(cells),), name)
+        if indices is None:
+            return own
+        return cls(own.values, indices if len(own.values) == len(cells) else own.indices[indices])
 
     @classmethod
     def _of_objects(cls, cells: Any, shape: tuple[int, ...], name: str) -> "Labelled":

@@ -3,7 +3,7 @@
 use crate::call::detached;
 use crate::kernel::PyPrior;
 use likeliest_core::groups::{self, Evidence, Partition};
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -62,6 +62,14 @@ impl PyPartition {
         py.detach(|| self.0.label(&mut labels));
         PyArray1::from_vec(py, labels)
     }
+}
+
+/// Replaces each code by its number in order of first appearance, and returns each number's first row.
+#[pyfunction]
+pub fn numbered<'py>(py: Python<'py>, mut codes: PyReadwriteArray1<'py, i64>) -> PyResult<Indices<'py>> {
+    let codes = codes.as_slice_mut()?;
+    let firsts = detached(py, || Ok(groups::numbered(codes)))?;
+    Ok(PyArray1::from_iter(py, firsts.into_iter().map(|(_, row)| row as i64)))
 }
 
 #[pyfunction]

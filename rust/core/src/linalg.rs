@@ -3,9 +3,14 @@
 use crate::simd::slices::{add_scaled, dot, products};
 use crate::simd::{Lanes, with_lanes, with_tiles};
 
-#[inline]
-fn inner(a: &[f64], b: &[f64]) -> f64 {
-    if a.len() < 24 { a.iter().zip(b).map(|(x, y)| x * y).sum() } else { with_lanes!(V => dot::<V>(a, b)) }
+#[inline(always)]
+pub fn inner(a: &[f64], b: &[f64]) -> f64 {
+    if a.len() < 24 { a.iter().zip(b).map(|(x, y)| x * y).sum() } else { long_inner(a, b) }
+}
+
+#[inline(never)]
+fn long_inner(a: &[f64], b: &[f64]) -> f64 {
+    with_lanes!(V => dot::<V>(a, b))
 }
 
 /// Overwrites the lower triangle with L, where L Lᵀ = A. Fails if a pivot is at most `least` times its

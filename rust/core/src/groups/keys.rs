@@ -14,7 +14,7 @@ const VACANT: usize = usize::MAX;
 
 /// Replaces each value by its number in order of first appearance, and returns each number's value and first
 /// row. The table is open-addressed, so that a later row's slot can be fetched early.
-fn numbered(values: &mut [i64]) -> Vec<(i64, usize)> {
+pub fn numbered(values: &mut [i64]) -> Vec<(i64, usize)> {
     let (hasher, mut slots, mut firsts) = (RandomState::default(), vec![(0, VACANT); 256], Vec::new());
     let home = |value: i64, size: usize| hasher.hash_one(value) as usize & (size - 1);
     let place = |slots: &[(i64, usize)], value: i64| {

@@ -7,8 +7,8 @@
 use super::group::{Direction, Effort, Failure};
 use super::{Mixture, Rows};
 use crate::family::Kind;
-use crate::simd::slices::{add_scaled, dot};
-use crate::simd::with_lanes;
+use crate::linalg::inner;
+use crate::simd::slices::add_scaled;
 use std::collections::VecDeque;
 
 const MEMORY: usize = 24;
@@ -70,10 +70,6 @@ struct Secant {
     gradient: Vec<f64>,
     step: Vec<f64>,
     curvature: f64,
-}
-
-fn inner(a: &[f64], b: &[f64]) -> f64 {
-    with_lanes!(V => dot::<V>(a, b))
 }
 
 fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
