@@ -343,3 +343,20 @@ def test_each_of_arrows_encodings_holds_keys_and_labels(hold, copies):
     assert dict(zip(fits.keys, fits.params["rate"])) == {"a": 7, "z": 2, None: 5}
     assert fits.to_frame().shape[0] == 3
     assert_allclose(lk.fit(lk.Categorical(), column, nan_policy="omit").params["probs"], [1 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+@pytest.mark.parametrize("keys", KINDS.values(), ids=KINDS)
+def test_many_keys_are_looked_up_as_few_are(keys, hold):
+    fits = lk.fit_groups(lk.Poisson(), [3, 5, 7], by=hold([keys[2], None, keys[0]]))
+    places = np.random.default_rng(9).integers(4, size=1500)
+    found = fits.at(hold([[*keys, None][place] for place in places]))
+    assert_array_equal(found.params["rate"], np.array([7, np.nan, 3, 5])[places])
+
+
+def test_many_pairs_of_keys_are_looked_up():
+    fits = lk.fit_groups(lk.Poisson(), [3, 5, 7], by={"shop": ["a", "a", "b"], "day": [1, 2, 1]})
+    asked = {"day": np.tile([1, 2, 1, 2], 400), "shop": np.tile(["b", "a", "a", "b"], 400)}
+    assert_array_equal(fits.at(asked).params["rate"], np.tile([7, 5, 3, np.nan], 400))
+    with pytest.raises(lk.DataError, match="has 1 keys, but the first has 2"):
+        fits.at({"shop": ["a", "b"], "day": [1]})

@@ -310,3 +310,14 @@ def test_one_bad_row_among_many_small_counts_is_named(odd):
     x[12_345] = odd
     with pytest.raises(lk.DataError, match=r"x\[12345\]"):
         lk.fit(lk.Binomial(20), x)
+
+
+@pytest.mark.parametrize("hold", [list, lambda cells: np.array(cells, object)])
+@pytest.mark.parametrize("null", [None, np.nan, pd.NA, np.float32("nan")])
+def test_mixed_numbers_and_nulls_are_read_by_value(hold, null):
+    cells = [1, 2.5, null, True, np.float64(4), 2**70]
+    want = -np.abs([1, 2.5, np.nan, 1, 4, 2.0**70]) - np.log(2)
+    assert_allclose(lk.Laplace(0, 1).logpdf(hold(cells)), want, rtol=1e-15)
+    assert_allclose(lk.Laplace(0, 1).logpdf(hold([cells[:3], cells[3:]])), want.reshape(2, 3), rtol=1e-15)
+    with pytest.raises(lk.DataError, match=r"x\[1, 0\] is 1000"):
+        lk.Laplace(0, 1).logpdf(hold([[1.0, null], [10**400, 2]]))

@@ -391,3 +391,14 @@ def test_one_family_for_every_column_names_the_column_at_fault():
         lk.fit(lk.Independent(lk.Gamma()), [[1, 2], [2, 3], [4, -1]])
     with pytest.raises(lk.NoEstimateError, match="column 0"):
         lk.fit(lk.Independent(lk.Gamma()), [[1, 2], [1, 3], [1, 5]])
+
+
+@pytest.mark.parametrize("structure", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("unit", [1e-120, 1, 1e120])
+def test_groups_of_vectors_have_the_errors_of_their_own_fits(structure, unit):
+    model, by = lk.MultivariateNormal(structure=structure), np.arange(60) // 30
+    fits = lk.fit_groups(model, unit * ROWS, by=by, weights=WEIGHTS)
+    for group in (0, 1):
+        alone = lk.fit(model, ROWS[by == group], weights=WEIGHTS[by == group]).stderr
+        assert_allclose(fits.stderr["mean"][group], unit * alone["mean"], rtol=1e-6)
+        assert_allclose(fits.stderr["cov"][group], unit**2 * alone["cov"], rtol=1e-6)

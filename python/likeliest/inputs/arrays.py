@@ -18,6 +18,8 @@ Floats: TypeAlias = Any
 
 _FLOAT64 = np.dtype(np.float64)
 _READABLE = (_FLOAT64, np.dtype(np.float32), np.dtype(np.int64))
+_NOT_NUMBERS = (str, bytes, complex, np.datetime64, np.timedelta64)
+_NULLABLE = (float, np.floating, np.datetime64, np.timedelta64)
 
 
 def as_numbers(value: Any, name: str) -> Array:
@@ -26,7 +28,7 @@ def as_numbers(value: Any, name: str) -> Array:
     Data that already have such a form are not copied.
     """
     if type(value) is not np.ndarray:
-        value = unwrap(value, name)
+        value = unwrap(value, name, as_floats=True)
     if value.dtype is _FLOAT64 or value.dtype in _READABLE:
         return value if value.flags.aligned else value.copy()  # type: ignore[no-any-return]
     if value.dtype.kind in "biuf":
@@ -41,14 +43,15 @@ def as_numbers(value: Any, name: str) -> Array:
     )
 
 
-def unwrap(value: Any, name: str) -> Array:
-    """A plain NumPy array of any dtype."""
+def unwrap(value: Any, name: str, as_floats: bool = False) -> Array:
+    """A plain NumPy array of any dtype. With ``as_floats``, a list of mixed numbers and nulls may lose their
+    types."""
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray and np.ma.is_masked(value):
             filler = np.array(np.nan if value.dtype.kind in "biuf" else None)
             return np.where(np.ma.getmaskarray(value), filler, np.asarray(value))
         return np.asarray(value)
-    if type(value) is list and (numbers := core.uniform_list(value)) is not None:
+    if type(value) is list and (numbers := core.uniform_list(value, as_floats)) is not None:
         return numbers
     if not isinstance(value, list | tuple | int | float):
         if frames.is_foreign(value):
@@ -72,7 +75,7 @@ def unwrap(value: Any, name: str) -> Array:
 def is_missing(value: Any) -> bool:
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(value, float | np.floating | np.datetime64 | np.timedelta64) and bool(value != value)
+    return isinstance(value, _NULLABLE) and bool(value != value)
 
 
 def _spells_number(text: str) -> bool:
@@ -94,19 +97,24 @@ def _text_error(values: Array, name: str) -> DataError:
 
 
 def _from_objects(values: Array, name: str) -> Array:
-    numbers = np.empty(values.shape)
-    for index, value in np.ndenumerate(values):
+    cells = values.ravel().tolist()
+    if (numbers := core.uniform_list(cells, True)) is not None and numbers.ndim == 1:
+        return numbers.reshape(values.shape)
+    for place, value in enumerate(cells):
+        if type(value) is float:
+            continue
         try:
-            if isinstance(value, str | bytes | complex | np.datetime64 | np.timedelta64):
+            if isinstance(value, _NOT_NUMBERS):
                 raise TypeError
-            numbers[index] = np.nan if is_missing(value) else float(value)
+            cells[place] = np.nan if is_missing(value) else float(value)
         except (TypeError, ValueError, OverflowError):
             if isinstance(value, str) and _spells_number(value):
                 raise _text_error(values, name) from None
+            index = tuple(map(int, np.unravel_index(place, values.shape)))
             raise DataError(
                 f"{position(name, index)} is {show(value)}, but it must be a real number"
             ) from None
-    return numbers
+    return np.array(cells, float).reshape(values.shape)
 
 
 def as_vector(value: Any, name: str, hint: str = "") -> Array:

@@ -14,6 +14,8 @@ from .arrays import Array, is_missing, show, unwrap
 from .labels import Labelled, ordered, plain, text_ranks
 from .table import Observations
 
+_FEW_KEYS = 1000
+
 
 def objects(values: Any) -> Array:
     """A vector of objects, even if they are tuples."""
@@ -70,10 +72,18 @@ class GroupKeys:
                 f"keys has {len(columns)} columns, but the groups' keys have {len(names)}: {names}"
             )
         columns = dict(zip(names, columns.values()))
-        return GroupKeys(columns, (len(columns[names[0]]),), frames.library(keys) or self.library)
+        count = len(columns[names[0]])
+        _check_lengths(columns, "a column of keys", count, f"the first has {count}")
+        return GroupKeys(columns, (count,), frames.library(keys) or self.library)
 
     def locate(self, asked: "GroupKeys") -> Array:
-        """The position of each key, or −1."""
+        """The position of each key, or −1. Among many, each distinct one is looked up once."""
+        if math.prod(asked.shape) <= _FEW_KEYS:
+            return self._look_up(asked)
+        partition, distinct = _grouped(asked.columns, "keys", None)
+        return np.asarray(self._look_up(distinct)[partition.labels()])
+
+    def _look_up(self, asked: "GroupKeys") -> Array:
         columns = [_canonical(array) for array in asked.arrays.values()]
         found = self._positions.get
         return np.array(
@@ -90,15 +100,21 @@ def _canonical(array: Array) -> list[Any]:
     """Values that are equal if they mean the same: all kinds of null, and all kinds of time."""
     if array.dtype.kind in "biuUS":
         return array.tolist()  # type: ignore[no-any-return]
+    if array.dtype.kind == "M":
+        seconds = array.astype("datetime64[s]")
+        nanoseconds = (array - seconds).astype("timedelta64[ns]")
+        parts = zip(
+            np.isnat(array).tolist(), *(own.astype(np.int64).tolist() for own in (seconds, nanoseconds))
+        )
+        return [None if is_null else (np.datetime64, whole, rest) for is_null, whole, rest in parts]
 
     def canonical(key: Any) -> Any:
         if type(key) in (str, int):
             return key
         if hasattr(key, "toordinal") and getattr(key, "tzinfo", None) is None and not is_missing(key):
             key = key.to_datetime64() if hasattr(key, "to_datetime64") else np.datetime64(key)
-        if isinstance(key, np.datetime64) and not np.isnat(key):
-            seconds = key.astype("datetime64[s]")
-            return np.datetime64, int(seconds.astype(int)), int((key - seconds) / np.timedelta64(1, "ns"))
+        if isinstance(key, np.datetime64):
+            return _canonical(np.array([key]))[0]
         return None if is_missing(key) else plain(key)
 
     return [canonical(key) for key in _hashable(array)]
@@ -169,19 +185,24 @@ def by_keys(by: Any, rows: Observations, count: int, library: str | None) -> tup
     columns = key_columns(by, "by")
     if not columns:
         raise DataError(f"by is {show(by)}, but it must hold one key for each row")
-    partition = None
+    _check_lengths(columns, "by", count, f"{rows.name} has {count} rows")
+    return _grouped(columns, "by", library)
+
+
+def _check_lengths(columns: dict[Hashable, Any], name: str, count: int, reason: str) -> None:
     for column in columns.values():
         if len(column) != count:
-            raise DataError(f"by has {len(column)} keys, but {rows.name} has {count} rows")
-        own = core.Partition.by_codes(_codes(column, "by"))
-        partition = (
-            own
-            if partition is None
-            else core.Partition.by_codes(partition.labels() * len(own) + own.labels())
-        )
-    assert partition is not None
+            raise DataError(f"{name} has {len(column)} keys, but {reason}")
+
+
+def _grouped(
+    columns: dict[Hashable, Any], name: str, library: str | None
+) -> tuple[core.Partition, GroupKeys]:
+    partition, *others = (core.Partition.by_codes(_codes(column, name)) for column in columns.values())
+    for own in others:
+        partition = core.Partition.by_codes(partition.labels() * len(own) + own.labels())
     leaders = partition.leaders()
-    taken = {name: _taken(column, leaders) for name, column in columns.items()}
+    taken = {key: _taken(column, leaders) for key, column in columns.items()}
     return partition, GroupKeys(taken, (len(leaders),), library)
 
 

@@ -108,9 +108,9 @@ pub fn lies_within(values: Bound<'_, PyAny>, low: f64, high: f64, whole: bool) -
 }
 
 /// A list, or a list of equally long lists, of nothing but floats or nothing but integers, as NumPy would
-/// read it in several times as long.
+/// read it in several times as long. With `may_mix`, a mixture of those and of `None` becomes floats too.
 #[pyfunction]
-pub fn uniform_list<'py>(list: &Bound<'py, PyList>) -> Option<Bound<'py, PyAny>> {
+pub fn uniform_list<'py>(list: &Bound<'py, PyList>, may_mix: bool) -> Option<Bound<'py, PyAny>> {
     fn gathered<'py, T: Element>(
         list: &Bound<'py, PyList>,
         read: impl Fn(Bound<'py, PyAny>) -> Option<T>,
@@ -137,6 +137,14 @@ pub fn uniform_list<'py>(list: &Bound<'py, PyList>) -> Option<Bound<'py, PyAny>>
         }
         Some(array.into_any())
     }
-    gathered(list, |item| item.cast_exact::<PyFloat>().ok().map(|float| float.value()))
-        .or_else(|| gathered(list, |item| item.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()))
+    let integers = gathered(list, |item| item.cast_exact::<PyInt>().ok()?.extract::<i64>().ok());
+    integers.or_else(|| {
+        gathered(list, |item| match item.cast_exact::<PyFloat>() {
+            Ok(float) => Some(float.value()),
+            Err(_) if !may_mix => None,
+            Err(_) if item.is_none() => Some(f64::NAN),
+            Err(_) => (item.is_instance_of::<PyFloat>() || item.is_instance_of::<PyInt>())
+                .then(|| item.extract().ok())?,
+        })
+    })
 }

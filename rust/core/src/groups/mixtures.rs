@@ -3,7 +3,7 @@
 use super::Partition;
 use super::record::{HEAD, write_failure, write_head};
 use crate::error::Result;
-use crate::mixture::{Mixture, Rows, Settings, covariance, fit, regularized};
+use crate::mixture::{Mixture, Rows, Settings, fit, regularized, standard_errors};
 use std::sync::Arc;
 
 /// Each group takes tens of microseconds or more, so a task is a few of them.
@@ -73,21 +73,9 @@ pub fn mixture_errors<'a>(
     let width = mixture.template.len();
     partition.fill(ROWS_PER_TASK, width, values, |groups, values| {
         for (group, theta) in groups.zip(values.chunks_exact_mut(width)) {
-            let found = bound(mixture, rows, partition, group, policy)
-                .and_then(|(mixture, rows)| covariance(&mixture, &rows, theta));
-            theta.fill(f64::NAN);
-            let Ok((directions, Some(inner))) = found else { continue };
-            let mut moves = vec![Vec::new(); width];
-            for (index, direction) in directions.iter().enumerate() {
-                direction.iter().for_each(|&(entry, amount)| moves[entry].push((index, amount)));
-            }
-            for (stderr, moves) in theta.iter_mut().zip(moves).filter(|(_, moves)| !moves.is_empty()) {
-                let unit = moves[0].1.abs();
-                let pairs = moves.iter().flat_map(|a| moves.iter().map(move |b| (a, b)));
-                let variance: f64 = pairs
-                    .map(|(a, b)| (a.1 / unit) * (b.1 / unit) * inner[a.0 * directions.len() + b.0])
-                    .sum();
-                *stderr = unit * variance.sqrt();
+            match bound(mixture, rows, partition, group, policy) {
+                Ok((mixture, rows)) => standard_errors(&mixture, &rows, theta),
+                Err(_) => theta.fill(f64::NAN),
             }
         }
     });

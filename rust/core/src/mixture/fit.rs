@@ -133,9 +133,7 @@ fn finish(mixture: &Mixture, rows: &Rows, start: Start, plan: &Plan) -> Outcome<
 }
 
 fn closed_form(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Option<Fitted> {
-    let ([group], 1, None) = (&mixture.groups[..], mixture.k, rows.beyond) else { return None };
-    (settings.options.tol != Some(0.0) && !rows.overall().has_nan).then_some(())?;
-    let (theta, loglik) = group.closed_form(mixture, rows)?;
+    let (theta, loglik) = (settings.options.tol != Some(0.0)).then(|| mixture.closed_form(rows))??;
     Some(Fitted { theta, status: Status::Converged, loglik, trace: vec![loglik] })
 }
 

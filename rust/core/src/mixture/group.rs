@@ -129,6 +129,9 @@ pub trait Group: Send + Sync {
         None
     }
 
+    /// Replaces the θ of `closed_form` with its standard errors.
+    fn closed_errors(&self, _weight: f64, _theta: &mut [f64]) {}
+
     /// Whether a free parameter can come to rest on an end of its range.
     fn has_edges(&self) -> bool {
         true

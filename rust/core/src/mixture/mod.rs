@@ -35,7 +35,7 @@ pub use pass::Output;
 pub use rows::Rows;
 pub use scalar::Scalars;
 pub use simplex::DirichletPrior;
-pub use uncertainty::{Covariance, covariance};
+pub use uncertainty::{Covariance, covariance, standard_errors};
 
 use std::sync::Arc;
 
@@ -58,6 +58,12 @@ impl Mixture {
     pub fn log_prior(&self, theta: &[f64]) -> f64 {
         self.weights.log_prior(&theta[..self.k])
             + self.groups.iter().map(|group| group.log_prior(theta)).sum::<f64>()
+    }
+
+    /// θ and the log-likelihood, if one pass gives both.
+    fn closed_form(&self, rows: &Rows) -> Option<(Vec<f64>, f64)> {
+        let ([group], 1, None) = (&self.groups[..], self.k, rows.beyond) else { return None };
+        (!rows.overall().has_nan).then(|| group.closed_form(self, rows))?
     }
 
     fn has_edges(&self) -> bool {

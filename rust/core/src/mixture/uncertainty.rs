@@ -87,3 +87,25 @@ pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covar
     };
     Ok((informed.iter().map(|&i| moves(free[i])).collect(), is_regular.then_some(matrix)))
 }
+
+/// Replaces θ with its standard errors, or with NaN where there are none.
+pub fn standard_errors(mixture: &Mixture, rows: &Rows, theta: &mut [f64]) {
+    if mixture.closed_form(rows).is_some_and(|(own, _)| own == theta) {
+        theta[0] = f64::NAN;
+        return mixture.groups[0].closed_errors(rows.weight, theta);
+    }
+    let found = covariance(mixture, rows, theta);
+    theta.fill(f64::NAN);
+    let Ok((directions, Some(inner))) = found else { return };
+    let mut moves = vec![Vec::new(); theta.len()];
+    for (index, direction) in directions.iter().enumerate() {
+        direction.iter().for_each(|&(entry, amount)| moves[entry].push((index, amount)));
+    }
+    for (stderr, moves) in theta.iter_mut().zip(moves).filter(|(_, moves)| !moves.is_empty()) {
+        let unit = moves[0].1.abs();
+        let pairs = moves.iter().flat_map(|a| moves.iter().map(move |b| (a, b)));
+        let variance: f64 =
+            pairs.map(|(a, b)| (a.1 / unit) * (b.1 / unit) * inner[a.0 * directions.len() + b.0]).sum();
+        *stderr = unit * variance.sqrt();
+    }
+}

@@ -1,6 +1,6 @@
-//! One Gaussian with nothing known about it: the estimate and its likelihood from a single pass.
+//! One Gaussian with nothing known about it: the estimate, its likelihood and its errors from a single pass.
 
-use super::{Gaussians, LARGEST};
+use super::{Gaussians, LARGEST, Structure};
 use crate::mixture::block::Block;
 use crate::mixture::group::{Effort, Expectation, Group, Slot, Stats};
 use crate::mixture::{Mixture, Rows};
@@ -61,5 +61,18 @@ impl Gaussians {
                 false => mixture.loglik(rows, &theta),
             };
         loglik.is_finite().then_some((theta, loglik))
+    }
+
+    /// Var(mean) = Σᵢᵢ / n, and Var(Σᵢⱼ) = (Σᵢᵢ Σⱼⱼ + Σᵢⱼ²) / n. A spherical variance has d times the rows.
+    pub(super) fn direct_errors(&self, weight: f64, theta: &mut [f64]) {
+        let d = self.d();
+        let (mean, cov) = theta[self.members[0].offset..].split_at_mut(d);
+        mean.iter_mut().enumerate().for_each(|(i, spread)| *spread = cov[self.diagonal(i)].sqrt());
+        let count = if self.structure == Structure::Spherical { weight * d as f64 } else { weight };
+        for (entry, value) in cov.iter_mut().enumerate() {
+            let (i, j) = if self.is_full() { (entry / d, entry % d) } else { (entry, entry) };
+            *value = value.hypot(mean[i] * mean[j]) / count.sqrt();
+        }
+        mean.iter_mut().for_each(|spread| *spread /= weight.sqrt());
     }
 }

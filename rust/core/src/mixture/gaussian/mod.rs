@@ -244,6 +244,10 @@ impl Group for Gaussians {
         self.direct(mixture, rows)
     }
 
+    fn closed_errors(&self, weight: f64, theta: &mut [f64]) {
+        self.direct_errors(weight, theta);
+    }
+
     fn has_edges(&self) -> bool {
         false
     }
