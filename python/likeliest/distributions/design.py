@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _likeliest as core
 from ..errors import DataError
 from ..inputs import frames
 from ..inputs.arrays import Array, as_numbers, as_vector, is_missing, require, unwrap
@@ -31,6 +32,8 @@ def read_column(table: Table, key: Hashable) -> Array | Labelled:
         return as_vector(_seconds(raw), name)
     if raw.dtype.kind != "O":
         return table.labels(key) if raw.dtype.kind in "US" else table.numbers(key)[0]
+    if raw.ndim == 1 and (numbers := core.uniform_list(raw.tolist(), True)) is not None and numbers.ndim == 1:
+        return numbers
     if any(isinstance(cell, str) for cell in raw.flat):
         return table.labels(key)
     return as_vector(np.frompyfunc(_number, 1, 1)(raw), name)

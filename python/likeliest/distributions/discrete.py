@@ -21,7 +21,7 @@ _MOST_SUMMED_TRIALS = 10**7
 def check_trials(n: Slot, family: str) -> None:
     if n is EMPTY:
         raise DataError(f"{family}'s n is never estimated, so it must be given")
-    if not isinstance(n, str):
+    if not (isinstance(n, str) or core.lies_within(n, -np.inf, np.inf, True)):
         require(n % 1 == 0, n, f"{family}'s n", "it must be a whole number")
 
 

@@ -51,7 +51,7 @@ def unwrap(value: Any, name: str, as_floats: bool = False) -> Array:
             filler = np.array(np.nan if value.dtype.kind in "biuf" else None)
             return np.where(np.ma.getmaskarray(value), filler, np.asarray(value))
         return np.asarray(value)
-    if type(value) is list and (numbers := core.uniform_list(value, as_floats)) is not None:
+    if type(value) in (list, tuple) and (numbers := core.uniform_list(value, as_floats)) is not None:
         return numbers
     if not isinstance(value, list | tuple | int | float):
         if frames.is_foreign(value):

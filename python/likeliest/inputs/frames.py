@@ -98,6 +98,8 @@ def numbers(value: Any, name: str) -> NDArray[Any]:
     to refuse."""
     if (own := _own_array(value)) is not None:
         return own
+    if _role(type(value)) == "pandas.Series" and value.dtype == np.dtype(object):  # type: ignore[arg-type]
+        return np.asarray(value.to_numpy())
     import narwhals as nw
 
     series = _wrap(value, name)

@@ -55,6 +55,10 @@ class Labelled(NamedTuple):
         if array.dtype.kind in "biuf":
             values = np.unique(array)
             return cls(values.tolist(), np.searchsorted(values, array))
+        if array.dtype.kind in "US" and array.size > 100 and array.itemsize:
+            flat, indices = np.ascontiguousarray(array).reshape(-1), np.empty(array.size, np.int64)
+            if (firsts := core.numbered_texts(flat.view(np.uint8), indices)) is not None:
+                return cls(flat[firsts].tolist(), indices.reshape(array.shape))
         return cls._of_objects(
             list(array.flat) if array.dtype.kind in "mM" else array.ravel().tolist(), array.shape, name
         )

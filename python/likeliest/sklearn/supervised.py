@@ -19,6 +19,7 @@ from ..distributions.walk import has_labels, slots_by_row
 from ..errors import DataError
 from ..fitting import fit
 from ..inputs.arrays import Array
+from ..inputs.labels import Labelled
 from ..logspace import log_softmax, softmax
 from .shared import FLOATS, is_clean, linear_scores, new_rows, takes_as_is, weakly_if_needed
 
@@ -27,6 +28,12 @@ _NAIVE = Independent(Normal())
 
 def _weights(sample_weight: Any, X: Any) -> Array | None:
     return None if sample_weight is None else _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+
+
+def _check_classes(y: Array) -> None:
+    """scikit-learn's check sorts the labels, and cannot object to these kinds."""
+    if y.dtype.kind not in "biuU":
+        check_classification_targets(y)
 
 
 def _with_columns(model: Model, keys: Iterable[Hashable], prior: Model | None) -> Any:
@@ -106,8 +113,10 @@ class MAPClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if not takes_as_is(self, X, y, "biu"):
             X, y = validate_data(self, X, y, dtype=FLOATS)
-            check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+            _check_classes(y)
+        cells = Labelled.of(y, "y")
+        labels = cells.seen(None)
+        self.classes_, codes = np.array(labels, y.dtype), cells.codes(labels)
         if len(self.classes_) < 2:
             raise DataError(f"y holds one class, {self.classes_[0]!r}, but a classifier needs two")
         linear = Linear(range(X.shape[1]), coef=EMPTY if self.prior is None else self.prior)
@@ -176,7 +185,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         if not takes_as_is(self, X, y, "biu"):
             y = column_or_1d(validate_data(self, y=y), warn=True)
             X = self._rows(X, reset=True)
-            check_classification_targets(y)
+            _check_classes(y)
         model = _NAIVE if self.model is None else self.model
         options = {
             "class_prior": self.class_prior,

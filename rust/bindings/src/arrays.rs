@@ -8,7 +8,7 @@ use numpy::{
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyList};
+use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 pub type Output<'py> = Bound<'py, PyArrayDyn<f64>>;
@@ -107,44 +107,64 @@ pub fn lies_within(values: Bound<'_, PyAny>, low: f64, high: f64, whole: bool) -
     Ok(!(extent.has_nan || extent.has_fraction) && low < extent.min && extent.max < high)
 }
 
-/// A list, or a list of equally long lists, of nothing but floats or nothing but integers, as NumPy would
+/// The length of a plain list or tuple.
+fn length(value: &Bound<'_, PyAny>) -> Option<usize> {
+    value
+        .cast_exact::<PyList>()
+        .map(|list| list.len())
+        .or_else(|_| value.cast_exact::<PyTuple>().map(|tuple| tuple.len()))
+        .ok()
+}
+
+/// Passes each item of a plain list or tuple to `write` with its place, if there are as many of both.
+fn zip_items<'py, P>(
+    items: &Bound<'py, PyAny>,
+    places: impl ExactSizeIterator<Item = P>,
+    write: impl Fn((P, Bound<'py, PyAny>)) -> Option<()>,
+) -> Option<()> {
+    (length(items)? == places.len()).then_some(())?;
+    match items.cast_exact::<PyList>() {
+        Ok(list) => places.zip(list).try_for_each(write),
+        Err(_) => places.zip(items.cast_exact::<PyTuple>().ok()?).try_for_each(write),
+    }
+}
+
+/// A list or tuple, or one of equally long ones, of nothing but floats or nothing but integers, as NumPy would
 /// read it in several times as long. With `may_mix`, a mixture of those and of `None` becomes floats too.
 #[pyfunction]
-pub fn uniform_list<'py>(list: &Bound<'py, PyList>, may_mix: bool) -> Option<Bound<'py, PyAny>> {
+pub fn uniform_list<'py>(list: &Bound<'py, PyAny>, may_mix: bool) -> Option<Bound<'py, PyAny>> {
     fn gathered<'py, T: Element>(
-        list: &Bound<'py, PyList>,
+        list: &Bound<'py, PyAny>,
         read: impl Fn(Bound<'py, PyAny>) -> Option<T>,
     ) -> Option<Bound<'py, PyAny>> {
-        let first = list.get_item(0).ok()?;
-        let row = first.cast_exact::<PyList>().ok();
-        read(row.unwrap_or(list).get_item(0).ok()?)?;
-        let shape: Vec<usize> = [list.len()].into_iter().chain(row.map(|row| row.len())).collect();
+        let (count, first) = (length(list)?, list.get_item(0).ok()?);
+        let width = length(&first);
+        read(if width.is_some() { first.get_item(0).ok()? } else { first })?;
         // One row repeated by reference can claim more cells than memory holds.
-        (row.is_none() || shape.iter().product::<usize>() < 1 << 27).then_some(())?;
+        width.is_none_or(|width| count * width < 1 << 27).then_some(())?;
         // NumPy's allocator asks for huge pages, which matters more than the reading.
+        let shape: Vec<usize> = [count].into_iter().chain(width).collect();
         let array = PyArrayDyn::<T>::zeros(list.py(), &shape[..], false);
         let mut values = array.readwrite();
-        let copy = |from: &Bound<'py, PyList>, to: &mut [T]| {
-            (from.len() == to.len()).then_some(())?;
-            to.iter_mut().zip(from).try_for_each(|(value, item)| read(item).map(|read| *value = read))
+        let copy = |from: &Bound<'py, PyAny>, to: &mut [T]| {
+            zip_items(from, to.iter_mut(), |(value, item)| read(item).map(|read| *value = read))
         };
-        match (values.as_slice_mut().ok()?, row) {
+        match (values.as_slice_mut().ok()?, width) {
             (to, None) => copy(list, to)?,
-            (to, Some(row)) => to
-                .chunks_mut(row.len())
-                .zip(list)
-                .try_for_each(|(to, row)| copy(row.cast_exact().ok()?, to))?,
+            (to, Some(width)) => zip_items(list, to.chunks_mut(width), |(to, row)| copy(&row, to))?,
         }
         Some(array.into_any())
     }
     let integers = gathered(list, |item| item.cast_exact::<PyInt>().ok()?.extract::<i64>().ok());
     integers.or_else(|| {
-        gathered(list, |item| match item.cast_exact::<PyFloat>() {
+        gathered(list, |item| match item.cast::<PyFloat>() {
             Ok(float) => Some(float.value()),
             Err(_) if !may_mix => None,
             Err(_) if item.is_none() => Some(f64::NAN),
-            Err(_) => (item.is_instance_of::<PyFloat>() || item.is_instance_of::<PyInt>())
-                .then(|| item.extract().ok())?,
+            Err(_) => match item.cast_exact::<PyBool>() {
+                Ok(flag) => Some(f64::from(flag.is_true())),
+                Err(_) => item.cast_exact::<PyInt>().ok()?.extract().ok(),
+            },
         })
     })
 }

@@ -72,6 +72,18 @@ pub fn numbered<'py>(py: Python<'py>, mut codes: PyReadwriteArray1<'py, i64>) ->
     Ok(PyArray1::from_iter(py, firsts.into_iter().map(|(_, row)| row as i64)))
 }
 
+/// The same for texts of one width, end to end, whose numbers it writes.
+#[pyfunction]
+pub fn numbered_texts<'py>(
+    py: Python<'py>,
+    texts: PyReadonlyArray1<'py, u8>,
+    mut numbers: PyReadwriteArray1<'py, i64>,
+) -> PyResult<Option<Vec<usize>>> {
+    let (texts, numbers) = (texts.as_slice()?, numbers.as_slice_mut()?);
+    let width = texts.len() / numbers.len().max(1);
+    detached(py, || Ok(groups::numbered_texts(|row| &texts[row * width..][..width], numbers)))
+}
+
 #[pyfunction]
 pub fn text_ranks<'py>(py: Python<'py>, joined: &[u8], count: usize) -> PyResult<Option<Indices<'py>>> {
     Ok(detached(py, || Ok(groups::text_ranks(joined, count)))?.map(|ranks| PyArray1::from_vec(py, ranks)))

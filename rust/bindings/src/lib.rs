@@ -16,7 +16,7 @@ mod _likeliest {
     #[pymodule_export]
     use super::arrays::{lies_within, uniform_list};
     #[pymodule_export]
-    use super::groups::{PyPartition, learn_prior, numbered, text_ranks};
+    use super::groups::{PyPartition, learn_prior, numbered, numbered_texts, text_ranks};
     #[pymodule_export]
     use super::kernel::{PyKernel, PyPrior, closed_form, first_reaching, shares};
     #[pymodule_export]

@@ -11,13 +11,13 @@ use likeliest_core::error::Error;
 use likeliest_core::groups::{HEAD, fit_mixtures, mixture_errors};
 use likeliest_core::mixture::{
     self, Categoricals, Composition, Compositionals, CovariancePrior, Digest, DirichletPrior, Gaussian,
-    Gaussians, Group, MeanPrior, Member, Mixture, Rows, Scalars, Settings, Shares, Slot, Structure,
+    Gaussians, Group, MeanPrior, Member, Mixture, Rows, Scalars, Settings, Shares, Slot, Structure, Terms,
 };
 use likeliest_core::remote::{Remote, decode, encode};
 use likeliest_core::solve::Options;
 use numpy::{PyArray1, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 /// Whether a parameter is free, and its prior.
@@ -156,6 +156,8 @@ pub struct PyMixture {
     mixture: Mixture,
     /// Whether weak priors, scaled to each call's rows, are added.
     regularize: bool,
+    /// Those of the known parameters, which would otherwise outlast a prediction for a few rows.
+    terms: OnceLock<Option<Terms>>,
 }
 
 /// A function that views the data as rows. It needs no GIL.
@@ -222,6 +224,7 @@ impl PyMixture {
     ) -> PyResult<Self> {
         Ok(Self {
             regularize,
+            terms: OnceLock::new(),
             mixture: Mixture {
                 k,
                 weights: simplex(weights)?,
@@ -395,10 +398,10 @@ impl PyMixture {
             _ => (mixture::Output::Joint, vec![len, self.mixture.k]),
         };
         filled(py, &shape, |out| {
+            let terms = self.terms.get_or_init(|| self.mixture.terms(&self.mixture.template)).as_ref();
             let at = self
                 .mixture
-                .prepare(&self.mixture.template)
-                .ok_or_else(|| Error::Invalid("the distribution is degenerate".into()))?;
+                .prepared(terms.ok_or_else(|| Error::Invalid("the distribution is degenerate".into()))?);
             self.mixture.confined(|| self.mixture.write(&rows(), &at, output, out));
             Ok(())
         })

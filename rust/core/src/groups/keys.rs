@@ -86,16 +86,17 @@ fn starts(joined: &[u8]) -> Vec<usize> {
     starts
 }
 
-/// For `count` texts with a zero byte between each two. `None` if one holds a zero itself, or in the rare case
-/// that two share a hash.
-pub fn text_ranks(joined: &[u8], count: usize) -> Option<Vec<i64>> {
-    let starts = Some(starts(joined)).filter(|starts| starts.len() == count + 1)?;
-    let text = |row: usize| &joined[starts[row]..starts[row + 1] - 1];
-    let (hasher, mut numbers) = (RandomState::default(), vec![0; count]);
-    parallel::fill(&mut numbers, SPAN, |start, hashes| {
+/// As `numbered`, with only the first rows. `None` in the rare case that two texts share a hash.
+pub fn numbered_texts<'t>(
+    text: impl Fn(usize) -> &'t [u8] + Sync,
+    numbers: &mut [i64],
+) -> Option<Vec<usize>> {
+    let hasher = RandomState::default();
+    parallel::fill(numbers, SPAN, |start, hashes| {
         (start..).zip(hashes).for_each(|(row, hash)| *hash = hasher.hash_one(text(row)) as i64)
     });
-    let distinct: Vec<&[u8]> = numbered(&mut numbers).into_iter().map(|(_, row)| text(row)).collect();
+    let firsts: Vec<usize> = numbered(numbers).into_iter().map(|(_, row)| row).collect();
+    let distinct: Vec<&[u8]> = firsts.iter().map(|&row| text(row)).collect();
     let is_its_own = |row: usize| {
         if let Some(later) = numbers.get(row..=row + 2 * AHEAD) {
             prefetch(std::ptr::from_ref(&distinct[later[2 * AHEAD] as usize]).addr());
@@ -103,8 +104,16 @@ pub fn text_ranks(joined: &[u8], count: usize) -> Option<Vec<i64>> {
         }
         text(row) == distinct[numbers[row] as usize]
     };
-    parallel::reduce(count, SPAN, |mut rows| rows.all(is_its_own), |all, part| *all &= part).then_some(())?;
+    parallel::reduce(numbers.len(), SPAN, |mut rows| rows.all(is_its_own), |all, part| *all &= part)
+        .then_some(firsts)
+}
 
+/// For `count` texts with a zero byte between each two. `None` if one holds a zero itself, or as in
+/// `numbered_texts`.
+pub fn text_ranks(joined: &[u8], count: usize) -> Option<Vec<i64>> {
+    let starts = Some(starts(joined)).filter(|starts| starts.len() == count + 1)?;
+    let (text, mut numbers) = (|row: usize| &joined[starts[row]..starts[row + 1] - 1], vec![0; count]);
+    let distinct: Vec<&[u8]> = numbered_texts(text, &mut numbers)?.into_iter().map(text).collect();
     // Most comparisons are settled by the eight bytes after those that all texts share.
     let shared = distinct.iter().fold(distinct[0].len(), |shared, other| {
         distinct[0][..shared].iter().zip(*other).take_while(|(a, b)| a == b).count()

@@ -10,7 +10,7 @@ mod scalars;
 mod tied;
 mod tile;
 
-pub use keys::{numbered, text_ranks};
+pub use keys::{numbered, numbered_texts, text_ranks};
 pub use marginal::{Evidence, learn_prior};
 pub use mixtures::{fit_mixtures, mixture_errors};
 pub use partition::Partition;

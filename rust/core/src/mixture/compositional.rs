@@ -4,8 +4,9 @@ use super::block::Block;
 use super::categorical::Shares;
 use super::dirichlet::{dirichlet_mode, expand};
 use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Slot, Stats, sharing};
+use super::weak::Cluster;
 use super::{Rows, simplex};
-use crate::data::{Column, Source};
+use crate::data::Source;
 use crate::error::Result;
 use crate::family::{Kind, Support};
 use crate::objective::Prior;
@@ -290,7 +291,7 @@ impl Group for Compositionals {
         })
     }
 
-    fn regularized(&self, _rows: &Rows, _clusters: &[Column]) -> Arc<dyn Group> {
+    fn regularized(&self, _rows: &Rows, _clusters: &[Cluster]) -> Arc<dyn Group> {
         let family = match &self.family {
             Composition::Multinomial(shares) => Composition::Multinomial(shares.regularized()),
             Composition::Dirichlet { members, is_tied } => {

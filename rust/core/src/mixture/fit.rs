@@ -4,13 +4,11 @@ use super::edges::{run_with_ends, snapped};
 use super::em::{Geometry, Plan, Run, Start, run};
 use super::group::{Effort, Failure};
 use super::pass::Iteration;
-use super::seeding::Space;
 use super::stages::{carried_over, search, search_size, subsample};
 use super::{Mixture, Output, Rows};
-use crate::data::{Column, Extent};
+use crate::data::Extent;
 use crate::error::{Error, Result, show};
 use crate::parallel;
-use crate::random::{Random, spread_rows};
 use crate::solve::{Options, Status};
 use std::cell::Cell;
 
@@ -295,42 +293,6 @@ pub fn grid(mixture: &Mixture, rows: &Rows, axes: &[(Vec<Vec<usize>>, &[f64])], 
     parallel::fill(out, parallel::span(cost + 2000, 1), |start, out| {
         out.iter_mut().zip(start..).for_each(|(value, cell)| *value = loglik(&theta_at(cell)))
     });
-}
-
-/// The model with weak priors, scaled to the spread within the classes, or the clusters that k-means finds.
-pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {
-    let (k, count) =
-        (mixture.k, if rows.classes.is_some() { rows.len() } else { search_size(mixture, rows) });
-    let (drawn, factor) = (spread_rows(rows.len(), count), rows.len() as f64 / count as f64);
-    let labels: Vec<u32> = match &rows.classes {
-        Some(classes) => classes.to_vec().into_iter().map(|class| class as u32).collect(),
-        None => {
-            let (part, some) = subsample(mixture, rows, count);
-            let space = Space::standardised(&part, &some);
-            space.refined(k, space.seeded(k, 4, &mut Random::new(0, 0)))
-        }
-    };
-    let weights_in = |label: usize| {
-        let (drawn, labels) = (&drawn, &labels);
-        move |start: usize, out: &mut [f64]| {
-            out.fill(0.0);
-            let within = drawn.partition_point(|&row| row < start)
-                ..drawn.partition_point(|&row| row < start + out.len());
-            within
-                .filter(|&at| labels[at] as usize == label)
-                .for_each(|at| out[drawn[at] - start] = rows.row_weight(drawn[at]) * factor);
-        }
-    };
-    let formulas: Vec<_> =
-        (0..k).filter(|&label| k > 1 && labels.contains(&(label as u32))).map(weights_in).collect();
-    let clusters: Vec<Column> =
-        formulas.iter().map(|formula| Column::computed(rows.len(), formula)).collect();
-    let groups = mixture.groups.iter().map(|group| group.regularized(rows, &clusters)).collect();
-    Mixture {
-        groups,
-        weights: if k > 1 { mixture.weights.regularized(k) } else { mixture.weights.clone() },
-        ..mixture.clone()
-    }
 }
 
 fn impossible_row(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Error> {

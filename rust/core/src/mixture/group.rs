@@ -1,6 +1,7 @@
 //! What EM needs from one kind of factor.
 
 use super::block::Block;
+use super::weak::Cluster;
 use super::{Mixture, Rows};
 use crate::data::{Column, Summary};
 use crate::error::Result;
@@ -205,8 +206,8 @@ pub trait Group: Send + Sync {
         false
     }
 
-    /// The group with weak priors, scaled by the spread within `clusters` (one column of weights each).
-    fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group>;
+    /// The group with weak priors, scaled by the spread within `clusters`.
+    fn regularized(&self, rows: &Rows, clusters: &[Cluster]) -> Arc<dyn Group>;
 
     /// The group for a subset of the rows, if it holds values row by row.
     fn take(&self, _rows: &[usize]) -> Option<Arc<dyn Group>> {

@@ -23,19 +23,21 @@ mod simplex;
 mod stages;
 mod strata;
 mod uncertainty;
+mod weak;
 
 pub use categorical::{Categoricals, Shares};
 pub use classes::fit_classes;
 pub use compositional::{Composition, Compositionals};
 pub use digest::{Digest, answer};
-pub use fit::{Fitted, Settings, em_step, fit, fit_unchecked, grid, regularized};
+pub use fit::{Fitted, Settings, em_step, fit, fit_unchecked, grid};
 pub use gaussian::{CovariancePrior, Gaussian, Gaussians, MeanPrior, Structure};
 pub use group::{Group, Member, Slot};
-pub use pass::Output;
+pub use pass::{Output, Terms};
 pub use rows::Rows;
 pub use scalar::Scalars;
 pub use simplex::DirichletPrior;
 pub use uncertainty::{Covariance, covariance, standard_errors};
+pub use weak::regularized;
 
 use std::sync::Arc;
 

@@ -7,6 +7,7 @@ use super::{Mixture, Rows};
 use crate::data::{BLOCK, Column};
 use crate::parallel::{self, pieces};
 use crate::simd::slices::{Elementary, add_scaled, map, weighted_sum};
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// The most responsibilities that are kept for an M-step that reads the rows. Beyond it they are recomputed.
@@ -15,6 +16,12 @@ const MOST_STORED: usize = 1 << 21;
 /// A valid θ, ready for use.
 pub struct Prepared<'t> {
     pub theta: &'t [f64],
+    terms: Cow<'t, Terms>,
+}
+
+/// What the densities need that depends on θ alone.
+#[derive(Clone)]
+pub struct Terms {
     log_weights: Vec<f64>,
     groups: Vec<Vec<f64>>,
 }
@@ -67,9 +74,18 @@ pub struct Iteration {
 
 impl Mixture {
     pub fn prepare<'t>(&self, theta: &'t [f64]) -> Option<Prepared<'t>> {
+        self.terms(theta).map(|terms| Prepared { theta, terms: Cow::Owned(terms) })
+    }
+
+    /// `prepare` for the known parameters, given their `terms`.
+    pub fn prepared<'t>(&'t self, terms: &'t Terms) -> Prepared<'t> {
+        Prepared { theta: &self.template, terms: Cow::Borrowed(terms) }
+    }
+
+    pub fn terms(&self, theta: &[f64]) -> Option<Terms> {
         let log_weights: Vec<f64> = theta[..self.k].iter().map(|weight| weight.ln()).collect();
         let groups = self.groups.iter().map(|group| group.prepare(theta)).collect::<Option<_>>()?;
-        log_weights.iter().all(|&log| log <= 1e-9).then_some(Prepared { theta, log_weights, groups })
+        log_weights.iter().all(|&log| log <= 1e-9).then_some(Terms { log_weights, groups })
     }
 
     pub(super) fn cost(&self) -> usize {
@@ -99,11 +115,11 @@ impl Mixture {
         only: Option<usize>,
         block: &mut Block,
     ) {
-        block.load(rows, range, &at.log_weights, rows.overall().has_nan);
+        block.load(rows, range, &at.terms.log_weights, rows.overall().has_nan);
         block.only = only;
         self.groups
             .iter()
-            .zip(&at.groups)
+            .zip(&at.terms.groups)
             .for_each(|(group, prepared)| group.add_log_densities(at.theta, prepared, block));
     }
 
@@ -182,7 +198,7 @@ impl Mixture {
                         .filter(|&(component, _)| block.wants(component))
                         .for_each(|(component, count)| *count += weighted_sum(&block.logs[component], None));
                     for ((group, prepared), stats) in
-                        self.groups.iter().zip(&at.groups).zip(&mut totals.stats)
+                        self.groups.iter().zip(&at.terms.groups).zip(&mut totals.stats)
                     {
                         group.accumulate(centre, prepared, block, stats);
                     }
@@ -254,7 +270,7 @@ impl Mixture {
             false => formulas.iter().map(|formula| Column::computed(rows.len(), formula)).collect(),
         };
         (0..self.groups.len()).try_for_each(|index| {
-            let (prepared, stats) = (&at.groups[index][..], &totals.stats[index]);
+            let (prepared, stats) = (&at.terms.groups[index][..], &totals.stats[index]);
             visit(
                 index,
                 &Expectation {

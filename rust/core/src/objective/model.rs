@@ -46,6 +46,23 @@ impl<'a> Model<'a> {
             || self.window.iter().any(|window| window.iter().any(|bound| bound.shared().is_none()))
     }
 
+    /// Whether the two are sure to be the same.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_same = |(own, other): (&Slot, &Slot)| match (own, other) {
+            (Slot::Known(own), Slot::Known(other)) => {
+                own.shared().is_some() && own.shared() == other.shared()
+            }
+            (Slot::Free(own), Slot::Free(other)) => {
+                own.as_ref().map(Arc::as_ptr) == other.as_ref().map(Arc::as_ptr)
+            }
+            _ => false,
+        };
+        Arc::ptr_eq(&self.kernel, &other.kernel)
+            && self.window.is_none()
+            && other.window.is_none()
+            && self.slots.iter().zip(&other.slots).all(is_same)
+    }
+
     /// Each known value; for one that varies by row, its mean.
     pub fn known(&self) -> SmallVec<[Option<f64>; 4]> {
         let typical = |source: &Source| match source {

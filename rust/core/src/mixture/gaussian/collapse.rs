@@ -5,6 +5,7 @@ use crate::data::Column;
 use crate::linalg::cholesky;
 use crate::mixture::Rows;
 use crate::mixture::group::{Held, Member, SLIVER, Slot};
+use crate::mixture::weak::Cluster;
 use crate::random::spread_rows;
 use std::sync::Arc;
 
@@ -42,18 +43,22 @@ impl Gaussians {
         !is_positive(own.to_vec(), 2e-3) || self.members.iter().any(hides_it)
     }
 
-    pub(super) fn with_weak_priors(&self, rows: &Rows, clusters: &[Column]) -> Self {
+    pub(super) fn with_weak_priors(&self, rows: &Rows, clusters: &[Cluster]) -> Self {
         let typical_variance = |&column: &usize| {
-            let variance = |weights| {
-                Some(Self::column_moments(rows, column, weights).1).filter(|variance| variance.is_normal())
+            let variance = |x: &Column, weights: Option<&Column>| {
+                Some(Self::column_moments(x, rows.extent(column), weights).1)
+                    .filter(|variance| variance.is_normal())
             };
-            let mut within: Vec<f64> =
-                clusters.iter().filter_map(|cluster| variance(Some(cluster))).collect();
+            let x = &rows.columns[column];
+            let mut within: Vec<f64> = clusters
+                .iter()
+                .filter_map(|cluster| variance(&x.take(&cluster.rows), cluster.weights.as_ref()))
+                .collect();
             within.sort_by(f64::total_cmp);
             within
                 .get(within.len().saturating_sub(1) / 2)
                 .copied()
-                .or_else(|| variance(rows.weights.as_ref()))
+                .or_else(|| variance(x, rows.weights.as_ref()))
         };
         let variances: Vec<Option<f64>> = self.columns.iter().map(typical_variance).collect();
         let share = rows.weight / if self.tied_cov { 1.0 } else { self.members.len() as f64 };

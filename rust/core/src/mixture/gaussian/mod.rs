@@ -8,8 +8,9 @@ mod update;
 
 use super::block::{Block, TILE};
 use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, Slot, Stats, sharing};
+use super::weak::Cluster;
 use super::{Mixture, Rows};
-use crate::data::{Column, Statistic, Summary};
+use crate::data::{Column, Extent, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Support};
 use crate::linalg::{cholesky, invert_factor, times_transpose};
@@ -200,8 +201,7 @@ impl Gaussians {
     }
 
     /// The weighted mean and variance of the cells of a column that are there.
-    fn column_moments(rows: &Rows, column: usize, weights: Option<&Column>) -> (f64, f64) {
-        let (x, extent) = (&rows.columns[column], rows.extent(column));
+    fn column_moments(x: &Column, extent: Extent, weights: Option<&Column>) -> (f64, f64) {
         let counted = |start: usize, out: &mut [f64]| {
             let mut scratch = Vec::new();
             match weights {
@@ -262,7 +262,8 @@ impl Group for Gaussians {
 
     fn initialise(&self, rows: &Rows, at_priors: bool, theta: &mut [f64]) {
         for (i, &column) in self.columns.iter().enumerate() {
-            let (mean, variance) = Self::column_moments(rows, column, rows.weights.as_ref());
+            let (mean, variance) =
+                Self::column_moments(&rows.columns[column], rows.extent(column), rows.weights.as_ref());
             for member in &self.members {
                 let prior = member.model.mean.prior().filter(|_| at_priors);
                 if member.model.mean.is_free() {
@@ -449,7 +450,7 @@ impl Group for Gaussians {
         self.has_thin_member(theta, held)
     }
 
-    fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group> {
+    fn regularized(&self, rows: &Rows, clusters: &[Cluster]) -> Arc<dyn Group> {
         Arc::new(self.with_weak_priors(rows, clusters))
     }
 }

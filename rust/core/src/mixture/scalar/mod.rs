@@ -5,9 +5,10 @@ mod update;
 use super::Rows;
 use super::block::Block;
 use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member, SLIVER, Stats, sharing};
+use super::weak::Cluster;
 use crate::data::{Column, Extent, Statistic, Summary};
 use crate::error::Result;
-use crate::family::{Kind, Spec, Support, Taylor, Theta};
+use crate::family::{Kind, Spec, Support, Taylor};
 use crate::objective::{Charts, Likelihood, Model, Observed, Sample, Slot, StandIn};
 use crate::simd::slices::add_scaled;
 use crate::solve::{Problem, Unknown, inner_estimate, regularized, rough_estimate};
@@ -97,18 +98,27 @@ impl Scalars {
         Problem { likelihood: sample, unknowns: Unknown::of_sample(sample, false) }.charts(theta)
     }
 
-    /// Weights that leave out the rows which this family cannot explain.
-    fn admitted(&self, rows: &Rows, weights: Option<&Column>) -> Option<Column<'static>> {
-        let admits =
-            |x: f64| self.upper.is_some() || self.spec().support.admits(x) && !self.atoms.contains(&x);
-        let weight = |row| {
-            if admits(rows.columns[self.column].get(row)) {
-                weights.map_or(1.0, |weights| weights.get(row))
-            } else {
-                0.0
-            }
+    /// The sample with no weight on the rows which only a rival can explain.
+    fn admitted<'r>(&self, sample: Sample<'r>) -> Sample<'r> {
+        if !self.has_rivals {
+            return sample;
+        }
+        let Sample { model, observed, weights, extent, .. } = sample;
+        let mut weights = weights.map_or_else(|| vec![1.0; observed.x.len], |weights| weights.to_vec());
+        for (weight, x) in weights.iter_mut().zip(observed.x.to_vec()) {
+            let admits = self.upper.is_some() || self.spec().support.admits(x) && !self.atoms.contains(&x);
+            *weight = if admits { *weight } else { 0.0 };
+        }
+        Sample::new(model, observed, Some(weights.into()), extent)
+    }
+
+    /// `work` on each member's sample of all rows. Members with the same model share the result.
+    fn of_each_model<T: Clone>(&self, rows: &Rows, work: impl Fn(&Model<'static>, &Sample) -> T) -> Vec<T> {
+        let of_run = |run: &[Member<Model<'static>>]| {
+            let model = &run[0].model;
+            vec![work(model, &self.admitted(self.sample(model, rows, rows.weights.clone()))); run.len()]
         };
-        (self.has_rivals || weights.is_some()).then(|| (0..rows.len()).map(weight).collect::<Vec<_>>().into())
+        self.members.chunk_by(|a, b| a.model.is_like(&b.model)).flat_map(of_run).collect()
     }
 
     /// A density that is infinite at an end of the support, or beside a point mass, gets no row there.
@@ -186,13 +196,10 @@ impl Group for Scalars {
     }
 
     fn initialise(&self, rows: &Rows, _at_priors: bool, theta: &mut [f64]) {
-        let weights = self.admitted(rows, rows.weights.as_ref());
-        for member in &self.members {
-            theta[member.offset..][..self.tied.len()].copy_from_slice(&inner_estimate(&self.sample(
-                &member.model,
-                rows,
-                weights.clone(),
-            )));
+        for (member, estimate) in
+            self.members.iter().zip(self.of_each_model(rows, |_, all| inner_estimate(all)))
+        {
+            theta[member.offset..][..estimate.len()].copy_from_slice(&estimate);
         }
     }
 
@@ -378,14 +385,21 @@ impl Group for Scalars {
         })
     }
 
-    fn regularized(&self, rows: &Rows, clusters: &[Column]) -> Arc<dyn Group> {
+    fn regularized(&self, rows: &Rows, clusters: &[Cluster]) -> Arc<dyn Group> {
         let (mut group, extent) = (self.clone(), rows.extent(self.column));
-        for member in &mut group.members {
-            let sample = |weights| self.sample(&member.model, rows, self.admitted(rows, weights));
-            let within: Vec<Theta> =
-                clusters.iter().map(|cluster| rough_estimate(&sample(Some(cluster)))).collect();
-            let weak = regularized(&sample(rows.weights.as_ref()), &within);
-            member.model = member.model.with_priors_of(&weak);
+        let weakened = |model: &Model<'static>, all: &Sample| {
+            if !model.slots.iter().any(|slot| matches!(slot, Slot::Free(None))) {
+                return model.clone();
+            }
+            let of_cluster = |Cluster { rows, weights }: &Cluster| {
+                let own =
+                    Sample::new(all.model.take(rows), all.observed.take(rows), weights.clone(), all.extent);
+                rough_estimate(&self.admitted(own))
+            };
+            model.with_priors_of(&regularized(all, &clusters.iter().map(of_cluster).collect::<Vec<_>>()))
+        };
+        for (member, model) in group.members.iter_mut().zip(self.of_each_model(rows, weakened)) {
+            member.model = model;
         }
         // A constant column must look the same to every component, or it would favour the large ones.
         if extent.min == extent.max && self.upper.is_none() {

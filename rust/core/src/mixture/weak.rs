@@ -1,0 +1,50 @@
+//! Weak priors for a mixture, scaled to the spread within its classes, or the clusters that k-means finds.
+
+use super::seeding::Space;
+use super::stages::{search_size, subsample};
+use super::{Mixture, Rows};
+use crate::data::Column;
+use crate::parallel;
+use crate::random::{Random, spread_rows};
+
+/// The rows of one class, or a sample of those of one cluster.
+pub struct Cluster {
+    pub rows: Vec<usize>,
+    pub weights: Option<Column<'static>>,
+}
+
+fn clusters(mixture: &Mixture, rows: &Rows) -> Vec<Cluster> {
+    let mut members = vec![Vec::new(); mixture.k];
+    if let Some(classes) = &rows.classes {
+        classes.to_vec().into_iter().enumerate().for_each(|(row, class)| members[class as usize].push(row));
+    } else {
+        let count = search_size(mixture, rows);
+        let (part, some) = subsample(mixture, rows, count);
+        let space = Space::standardised(&part, &some);
+        let labels = space.refined(mixture.k, space.seeded(mixture.k, 4, &mut Random::new(0, 0)));
+        spread_rows(rows.len(), count)
+            .into_iter()
+            .zip(labels)
+            .for_each(|(row, label)| members[label as usize].push(row));
+    }
+    let cluster = |own: Vec<usize>| Cluster {
+        weights: rows.weights.as_ref().map(|weights| weights.take(&own)),
+        rows: own,
+    };
+    members.into_iter().filter(|own| !own.is_empty()).map(cluster).collect()
+}
+
+pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {
+    let k = mixture.k;
+    let clusters = if k > 1 { clusters(mixture, rows) } else { Vec::new() };
+    // Lazy scans must not start inside a task.
+    rows.extent(0);
+    let span = parallel::span(8 * rows.len(), 1);
+    Mixture {
+        groups: parallel::collect(mixture.groups.len(), span, |at| {
+            mixture.groups[at].regularized(rows, &clusters)
+        }),
+        weights: if k > 1 { mixture.weights.regularized(k) } else { mixture.weights.clone() },
+        ..mixture.clone()
+    }
+}
