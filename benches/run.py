@@ -25,6 +25,7 @@ AREAS = (
     "regressions",
     "classifiers",
     "estimators",
+    "tables",
     "inference",
     "judging",
 )

@@ -365,3 +365,27 @@ def test_a_classifier_says_that_max_iter_stopped_it(options):
     rows = {"x": np.random.default_rng(0).gamma(2, size=200), "y": np.arange(200) % 2, **options}
     assert not lk.fit_classifier(**rows).is_stopped
     assert lk.from_json(lk.fit_classifier(**rows, max_iter=0, tol=0).to_json()).is_stopped
+
+
+@pytest.mark.parametrize("kind", ["U", "S", ">U9"])
+def test_a_long_array_of_text_gives_the_classes_of_its_cells(kind):
+    y = np.array(["b", "", "a b"]).astype(kind)[np.repeat(SPECIES, 2)][::2]
+    classifier, by_number = lk.fit_classifier(NAIVE, IRIS, y), lk.fit_classifier(NAIVE, IRIS, SPECIES)
+    assert classifier.classes.tolist() == sorted(set(y.tolist()))
+    assert_allclose(classifier.predict_proba(IRIS), by_number.predict_proba(IRIS)[:, [1, 2, 0]], rtol=1e-12)
+
+
+@pytest.mark.parametrize("model", [NAIVE, lk.MultivariateNormal(structure="diag")])
+def test_gaps_in_independent_columns_leave_each_classes_own_moments(model):
+    x = np.where(np.random.default_rng(3).random(IRIS.shape) < 0.3, np.nan, IRIS + 1e6)
+    for label, dist in enumerate(lk.fit_classifier(model, x, SPECIES, nan_policy="omit").dists):
+        assert_allclose(dist.mean(), np.nanmean(x[label == SPECIES], axis=0), rtol=1e-15)
+        assert_allclose(dist.var(), np.nanvar(x[label == SPECIES], axis=0), rtol=1e-8)
+
+
+@pytest.mark.parametrize("model", [NAIVE, lk.Independent({2: lk.Normal(), 0: lk.Normal()})])
+def test_a_second_prediction_reads_the_same_columns(model):
+    classifier, columns = lk.fit_classifier(model, IRIS, SPECIES), [0, 1, 2, 3] if model is NAIVE else [0, 2]
+    peer = naive_bayes.GaussianNB(var_smoothing=0).fit(IRIS[:, columns], SPECIES)
+    for rows in (IRIS, IRIS[60:61], IRIS[::-3]):
+        assert_allclose(classifier.predict_proba(rows), peer.predict_proba(rows[:, columns]), atol=1e-12)

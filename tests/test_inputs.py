@@ -284,6 +284,8 @@ def test_lists_of_any_numbers(x):
         [[1, 2.5], [3.0, 4]],
         [[1.0, 2.0], (3.0, 4.0)],
         [[1.0], [True]],
+        ((1, 2), (3, 4)),
+        [(1.5, 2), (3.0, np.float64(4))],
     ],
     ids=repr,
 )
@@ -291,7 +293,9 @@ def test_nested_lists_are_read_as_numpy_reads_them(rows):
     assert lk.Normal(0, 1).logpdf(rows).tolist() == lk.Normal(0, 1).logpdf(np.array(rows, float)).tolist()
 
 
-@pytest.mark.parametrize("rows", [[[1.0, 2.0], [3.0]], [[1.0], [2.0, 3.0]], [[1.0], 2.0]], ids=repr)
+@pytest.mark.parametrize(
+    "rows", [[[1.0, 2.0], [3.0]], [[1.0], [2.0, 3.0]], [[1.0], 2.0], [(1.0,), (2.0, 3.0)]], ids=repr
+)
 def test_ragged_lists_are_refused(rows):
     with pytest.raises(lk.DataError, match="rectangular"):
         lk.Normal(0, 1).logpdf(rows)

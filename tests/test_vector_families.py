@@ -402,3 +402,10 @@ def test_groups_of_vectors_have_the_errors_of_their_own_fits(structure, unit):
         alone = lk.fit(model, ROWS[by == group], weights=WEIGHTS[by == group]).stderr
         assert_allclose(fits.stderr["mean"][group], unit * alone["mean"], rtol=1e-6)
         assert_allclose(fits.stderr["cov"][group], unit**2 * alone["cov"], rtol=1e-6)
+
+
+def test_thousands_of_columns_have_errors_but_save_no_correlations_unasked():
+    x = np.random.default_rng(4).normal(size=(20, 1500))
+    fit = lk.fit(lk.Independent(lk.Normal()), x)
+    assert_allclose(list(fit.stderr.values())[::2], x.std(axis=0) / 20**0.5, rtol=1e-12)
+    assert len(fit.to_json()) < 10**6

@@ -103,7 +103,7 @@ class Layout:
         self.factors = [list(component._factors(keys)) for component in components]
         self._groups: dict[tuple[Keys, Hashable], list[Member]] = {}
         self._ties: dict[tuple[Keys, Hashable], list[bool]] = {}
-        leads: dict[tuple[Keys, Hashable, str], str] = {}
+        leads: dict[tuple[Keys, str], tuple[Hashable, str]] = {}
         for component, factors in enumerate(self.factors):
             for factor in factors:
                 self._place(factor, component, "" if weights is None else f"{component}.", leads)
@@ -119,13 +119,13 @@ class Layout:
             for key in keys
         }
         #: The columns in the core's order, if it reads them all as they are.
-        self._plain_keys = tuple(key for key, _ in self._sources) * all(
+        self.plain_keys = tuple(key for key, _ in self._sources) * all(
             code is None for _, code in self._sources
         )
         self._compiled: dict[tuple[tuple[int, ...], bool], core.Mixture] = {}
 
     def _place(
-        self, factor: Factor, component: int, prefix: str, leads: dict[tuple[Keys, Hashable, str], str]
+        self, factor: Factor, component: int, prefix: str, leads: dict[tuple[Keys, str], tuple[Hashable, str]]
     ) -> None:
         leaf = factor.model
         if not isinstance(leaf, Leaf):
@@ -133,13 +133,13 @@ class Layout:
         group = (factor.keys, leaf._kind())
         self._groups.setdefault(group, []).append(Member(component, self._size, leaf))
         patterns = leaf._patterns(len(factor.keys))
-        ties = self._ties.setdefault(group, [is_tied(factor.prefix, name, self._tied) for name in patterns])
+        if (ties := self._ties.get(group)) is None:
+            ties = self._ties[group] = [is_tied(factor.prefix, name, self._tied) for name in patterns]
         for (own_name, (pattern, length)), is_shared in zip(patterns.items(), ties):
             name = prefix + factor.prefix + own_name
-            lead = leads.setdefault((*group, own_name), name) if is_shared else name
-            if is_shared and any(
-                other[0] == factor.keys and other[2] == own_name and other[1] != group[1] for other in leads
-            ):
+            own = group[1], name
+            kind, lead = leads.setdefault((factor.keys, own_name), own) if is_shared else own
+            if kind != group[1]:
                 raise DataError(f"{own_name} can be tied only among components of one family and structure")
             entry = Entry(
                 self._size, pattern, length, leaf._slots.get(own_name, 1.0), lead, leaf, own_name, factor.keys
@@ -227,7 +227,7 @@ class Layout:
         regularize: bool = False,
     ) -> tuple[core.Mixture, Any]:
         """The compiled model, and the data in the form that its methods take."""
-        if self._plain_keys == table.keys and (arrays := table.plain()):
+        if self.plain_keys == table.keys and (arrays := table.plain()):
             keys, widths = table.keys, (1,) * len(table.keys)
         else:
             encoded = [

@@ -136,7 +136,7 @@ class RowModel(Model):
             and type(x) is np.ndarray
             and x.ndim
             and shape in (None, x.shape)
-            and self._own_keys() is None
+            and (self._own_keys() is None or (table.matrix is x and layout.plain_keys == table.keys))
             and len(result) == len(x)
         ):
             self._compiled_for_matrices[x.shape[1:]] = layout.bind(table)[0]

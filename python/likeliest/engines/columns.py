@@ -10,13 +10,16 @@ from .. import _likeliest as core
 from ..distributions.independent import Independent
 from ..distributions.model import Model, Values, is_free
 from ..distributions.scalar import Scalar
-from ..errors import DataError, NoEstimateError
+from ..errors import DataError, NoEstimateError, check_size
 from ..inputs.arrays import Array
 from ..inputs.table import Keys, Observations, Table
 from ..results.fit import Fit, Outcome
 from ..results.uncertainty import Element, Uncertainty
 from .options import Options
 from .scalar import ScalarFit
+
+#: The most parameters whose correlations are worth saving unasked.
+_MOST_SAVED = 2000
 
 
 class JoinedFit(Fit):
@@ -59,6 +62,11 @@ class JoinedFit(Fit):
             sum(np.pad(trace, (0, max(map(len, traces)) - len(trace)), "edge") for trace in traces)
         )
 
+    @property
+    def stderr(self) -> dict[str, Any]:
+        errors = {prefix + name: own for prefix, part in self._parts for name, own in part.stderr.items()}
+        return {name: errors[name] for name in self._estimates}
+
     @functools.cached_property
     def _uncertainty(self) -> Uncertainty:
         parts = [(prefix, part._uncertainty) for prefix, part in self._parts]
@@ -67,6 +75,7 @@ class JoinedFit(Fit):
             for prefix, part in parts
             for label, targets, ends in part.elements
         ]
+        check_size("the covariance", (len(elements), len(elements)))
         correlation, start = np.zeros((len(elements), len(elements))), 0
         for _, part in parts:
             block = slice(start, start := start + len(part.elements))
@@ -74,6 +83,8 @@ class JoinedFit(Fit):
         stderr = np.concatenate([part.stderr for _, part in parts])
         ranks = {name: rank for rank, name in enumerate(self._estimates)}
         order = sorted(range(len(elements)), key=lambda place: ranks[elements[place].targets[0][0]])
+        if order == sorted(order):
+            return Uncertainty(elements, stderr, correlation)
         return Uncertainty([elements[i] for i in order], stderr[order], correlation[np.ix_(order, order)])
 
     def _evaluate(self, values: Values) -> tuple[float, float]:
@@ -86,7 +97,7 @@ class JoinedFit(Fit):
         return sum(logliks), sum(logpriors)
 
     def _has_cheap_errors(self) -> bool:
-        return all(part._has_cheap_errors() for _, part in self._parts)
+        return self._freedom <= _MOST_SAVED and all(part._has_cheap_errors() for _, part in self._parts)
 
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
         """Every part draws the same resamples."""

@@ -113,6 +113,10 @@ impl Group for Categoricals {
         })
     }
 
+    fn fills_gaps(&self) -> bool {
+        false
+    }
+
     fn features(&self) -> Vec<(usize, bool)> {
         vec![(self.column, true)]
     }

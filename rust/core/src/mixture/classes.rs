@@ -11,13 +11,14 @@ pub fn fit_classes(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Resul
     let (some, needs_rows) = (rows.sampled(256), mixture.groups.iter().any(|group| group.needs_rows()));
     // With gaps, a sample may miss a whole column. Values by row need the rows that they belong to.
     let is_whole = needs_rows || rows.overall().has_nan;
+    let is_final = !(needs_rows || is_whole && mixture.groups.iter().any(|group| group.fills_gaps()));
     let (pooled, local) = (initial(mixture, if is_whole { rows } else { &some }, false), rows.local());
     let first = mixture
         .prepare(&pooled)
         .ok_or(Failure::Singular)
         .and_then(|at| mixture.first_step(if needs_rows { &local } else { rows }, &at, &[], 1.0));
     let cause = match first {
-        Ok(theta) if !is_whole => return Ok((theta, false)),
+        Ok(theta) if is_final => return Ok((theta, false)),
         Ok(theta) => {
             return fit(mixture, rows, Some(theta), settings)
                 .map(|fitted| (fitted.theta, fitted.status == Status::Stopped));

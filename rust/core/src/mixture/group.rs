@@ -125,6 +125,11 @@ pub trait Group: Send + Sync {
         false
     }
 
+    /// Whether a missing cell's expectation enters the M-step, which must then be repeated.
+    fn fills_gaps(&self) -> bool {
+        true
+    }
+
     /// θ and the log-likelihood, if this is the mixture's only factor and one pass over complete rows gives both.
     fn closed_form(&self, _mixture: &Mixture, _rows: &Rows) -> Option<(Vec<f64>, f64)> {
         None

@@ -248,6 +248,10 @@ impl Group for Gaussians {
         self.direct_errors(weight, theta);
     }
 
+    fn fills_gaps(&self) -> bool {
+        self.is_full()
+    }
+
     fn has_edges(&self) -> bool {
         false
     }

@@ -187,6 +187,10 @@ impl Group for Scalars {
             && self.members.iter().all(is_exact)
     }
 
+    fn fills_gaps(&self) -> bool {
+        false
+    }
+
     fn features(&self) -> Vec<(usize, bool)> {
         vec![(self.column, false)]
     }
