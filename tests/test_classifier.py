@@ -389,3 +389,22 @@ def test_a_second_prediction_reads_the_same_columns(model):
     peer = naive_bayes.GaussianNB(var_smoothing=0).fit(IRIS[:, columns], SPECIES)
     for rows in (IRIS, IRIS[60:61], IRIS[::-3]):
         assert_allclose(classifier.predict_proba(rows), peer.predict_proba(rows[:, columns]), atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e-100, 1, 1e170])
+@pytest.mark.parametrize("weights", [None, np.arange(130) % 3])
+def test_a_matrix_gives_the_classifier_that_its_columns_do(unit, weights):
+    x, options = unit * (IRIS + 1e4 * SPECIES[:, None]), {"weights": weights, "class_prior": [0.2, 0.3, 0.5]}
+    whole, columns = (lk.fit_classifier(NAIVE, own, SPECIES, **options) for own in (x, dict(enumerate(x.T))))
+    for own, other in zip(whole.dists, columns.dists):
+        assert list(own.params) == list(other.params)
+        assert_allclose(list(own.params.values()), list(other.params.values()), rtol=1e-11)
+    new = np.where(np.eye(130, 4), np.nan, x)
+    assert_allclose(whole.logpdf(new), columns.logpdf(dict(enumerate(new.T))), rtol=1e-9)
+    for copy in (lk.from_json(whole.to_json()), pickle.loads(pickle.dumps(whole))):
+        assert_array_equal(copy.logpdf(new), whole.logpdf(new))
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(lk.DataError, match="4096"):
+        lk.fit_classifier(NAIVE, np.arange(10_000.0)[:, None], np.arange(10_000) // 2)

@@ -31,7 +31,7 @@ from .scalar import Scalar
 from .univariate import PriorTerm, Univariate, formula
 from .vector import length_of
 
-_MOST_COMPONENTS = 4096
+MOST_COMPONENTS = 4096
 
 
 def _has_parameter(component: Model, tie: str) -> bool:
@@ -72,7 +72,7 @@ class Mixture(RowModel, Univariate):
                 length_of(probability_slot(weights, "weights")) or None if k is None else k,
                 "k",
                 1,
-                _MOST_COMPONENTS,
+                MOST_COMPONENTS,
             )
             slots = components._knowns() if isinstance(components, Scalar) else {}
             for name in (
@@ -89,7 +89,7 @@ class Mixture(RowModel, Univariate):
             and all(isinstance(part, Model) for part in components)
         ):
             raise DataError(f"Mixture takes a model or a list of models, but got {show(components)}")
-        if k not in (None, whole_number(len(components), "the number of components", 1, _MOST_COMPONENTS)):
+        if k not in (None, whole_number(len(components), "the number of components", 1, MOST_COMPONENTS)):
             raise DataError(f"k is {k}, but there are {len(components)} components")
         if any(map(has_linear, components)):
             raise DataError("a Mixture cannot hold a Linear slot")

@@ -97,7 +97,7 @@ class JoinedFit(Fit):
         return sum(logliks), sum(logpriors)
 
     def _has_cheap_errors(self) -> bool:
-        return self._freedom <= _MOST_SAVED and all(part._has_cheap_errors() for _, part in self._parts)
+        return self._freedom <= _MOST_SAVED and all(part._saves_errors() for _, part in self._parts)
 
     def _refits(self, count: int, seed: int) -> dict[str, Array]:
         """Every part draws the same resamples."""

@@ -219,7 +219,8 @@ class LinearFit(Fit):
         return [element.label for element in self._elements.values()]
 
     def _has_cheap_errors(self) -> bool:
-        return self._solution.has_information or self.n * len(self._solution.raw) ** 2 < 1e10
+        is_at_hand = self._solution.has_information or "_covariance" in vars(self)
+        return is_at_hand or self.n * len(self._solution.raw) ** 2 < 1e10
 
     @functools.cached_property
     def _covariance(self) -> tuple[list[int], Array, Array]:

@@ -12,6 +12,7 @@ from ..distributions.independent import Independent
 from ..distributions.leaf import Leaf
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model, frozen
+from ..distributions.normal_table import NormalTable, is_matrix
 from ..errors import DataError
 from ..inputs.arrays import Array, as_numbers, require
 from ..logspace import log_softmax, logsumexp, softmax
@@ -61,7 +62,6 @@ class Classifier(Reported, Saveable):
         #: Whether ``max_iter`` ran out before some class's fit had converged.
         self.is_stopped = bool(is_stopped)
         self._prior = Categorical(class_prior, labels=labels)
-        #: The distribution of the rows in each class, in the order of ``classes``.
         self.dists = tuple(dists)
         if len(self.dists) != len(labels):
             raise DataError(f"there are {len(labels)} classes, but {len(self.dists)} distributions")
@@ -71,13 +71,31 @@ class Classifier(Reported, Saveable):
 
     @classmethod
     def _unchecked(
-        cls, labels: tuple[Hashable, ...], probs: Array, dists: Sequence[Model], is_stopped: bool
+        cls,
+        labels: tuple[Hashable, ...],
+        probs: Array,
+        dists: Sequence[Model] | NormalTable,
+        is_stopped: bool,
     ) -> "Classifier":
         """For what a fit found. The checks would take a fifth of a small fit's time."""
         classifier, probs.flags.writeable = object.__new__(cls), False
         classifier._prior = Categorical()._twin(labels=labels, _slots={"probs": probs})
-        classifier.dists, classifier.is_stopped = tuple(dists), is_stopped
+        classifier.is_stopped = is_stopped
+        if isinstance(dists, NormalTable):
+            classifier._normals = dists
+        else:
+            classifier.dists = tuple(dists)
         return classifier
+
+    @functools.cached_property
+    def dists(self) -> tuple[Model, ...]:
+        """The distribution of the rows in each class, in the order of ``classes``."""
+        assert self._normals is not None
+        return self._normals.dists()
+
+    @functools.cached_property
+    def _normals(self) -> NormalTable | None:
+        return NormalTable.of(self.dists, self.class_prior)
 
     def _saved(self) -> tuple[str, tuple[Any, ...]]:
         return "Classifier", (
@@ -105,9 +123,14 @@ class Classifier(Reported, Saveable):
         """The classes as components, which the core evaluates in one pass."""
         return _joined(self.dists, self.class_prior) if all(map(_is_flat, self.dists)) else None
 
+    def _in_one_pass(self, x: Any, output: str) -> Array | None:
+        if is_matrix(x) and self._normals and (found := self._normals.evaluate(x, output)) is not None:
+            return found
+        return None if self._mixture is None else self._mixture._evaluate(x, output)
+
     def _joint(self, x: Any) -> Array:
-        if self._mixture is not None:
-            return np.asarray(self._mixture._evaluate(x, "joint"))
+        if (joint := self._in_one_pass(x, "joint")) is not None:
+            return np.asarray(joint)
         with np.errstate(divide="ignore"):
             log_prior: Array = np.log(self.class_prior)
         return np.asarray(np.stack([_log_density(dist, x) for dist in self.dists], axis=-1) + log_prior)
@@ -120,11 +143,8 @@ class Classifier(Reported, Saveable):
 
     def predict_proba(self, x: Any) -> Array:
         """P(y | x): one column for each class."""
-        probs = (
-            softmax(self._joint(x), axis=-1)
-            if self._mixture is None
-            else self._mixture._evaluate(x, "responsibilities")
-        )
+        if (probs := self._in_one_pass(x, "responsibilities")) is None:
+            probs = softmax(self._joint(x), axis=-1)
         return self._checked(probs, probs[..., 0])
 
     def predict_log_proba(self, x: Any) -> Array:
@@ -137,16 +157,15 @@ class Classifier(Reported, Saveable):
         cost."""
         if costs is not None:
             matrix = np.asarray(frozen(as_numbers(costs, "costs"), "costs"))
-            if matrix.shape != (len(self.dists),) * 2:
+            if matrix.shape != (len(self.classes),) * 2:
                 raise DataError(
                     f"costs has shape {matrix.shape}, but it must be classes by classes, "
-                    f"{(len(self.dists),) * 2}"
+                    f"{(len(self.classes),) * 2}"
                 )
             require(np.isfinite(matrix), matrix, "costs", "it must be finite")
             return self.classes[(self.predict_proba(x) @ matrix).argmin(axis=-1)]
-        if self._mixture is None:
+        if (best := self._in_one_pass(x, "component")) is None:
             return self.classes[self.predict_log_proba(x).argmax(axis=-1)]
-        best = self._mixture._evaluate(x, "component")
         return self.classes[self._checked(best, best).astype(np.intp)]
 
     def logpdf(self, x: Any) -> Any:

@@ -62,6 +62,9 @@ class Fit(Saveable, Intervals):
         """Whether standard errors are worth computing just to save them."""
         return True
 
+    def _saves_errors(self) -> bool:
+        return "_uncertainty" in vars(self) or self._has_cheap_errors()
+
     def _has_rows(self) -> bool:
         """Whether the rows are in memory: not for chunks, a ``Summary`` or a saved fit."""
         return self._rows.chunks is None
@@ -234,7 +237,7 @@ class Fit(Saveable, Intervals):
         errors = posterior = None
         is_in_chunks = bool(self._rows.chunks and self._rows.chunks[-1])
         with contextlib.suppress(Error):
-            if "_uncertainty" in vars(self) or self._has_cheap_errors():
+            if self._saves_errors():
                 errors = packed(self._uncertainty)
         priors = [isinstance(slot, Model) for slot in self.model._slots.values() if is_free(slot)]
         with contextlib.suppress(Error):

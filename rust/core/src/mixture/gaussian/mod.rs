@@ -173,12 +173,15 @@ impl Gaussians {
 
     /// A few columns stay in the first-level cache while every member visits them.
     fn accumulate_diagonal(&self, centre: &[f64], block: &Block, stats: &mut Stats) {
+        let shares = |member: &Member<Gaussian>| {
+            if block.wants(member.component) { &block.logs[member.component] } else { &[] }
+        };
         let weights: Vec<f64> =
-            self.members.iter().map(|member| weighted_sum(&block.logs[member.component], None)).collect();
+            self.members.iter().map(|member| weighted_sum(shares(member), None)).collect();
         let (mut live, mut ends) = (Vec::new(), vec![0]);
         with_lanes!(V => {
             for member in &self.members {
-                kernels::live_vectors::<V>(&block.logs[member.component], &mut live);
+                kernels::live_vectors::<V>(shares(member), &mut live);
                 ends.push(live.len());
             }
             for (from, columns) in (0..).step_by(WAYS).zip(self.columns.chunks(WAYS)) {
