@@ -67,7 +67,7 @@ def outcome(model, peer, ranges, fixed, rng):
         with warnings.catch_warnings(action="ignore"):
             found = peer.fit(x, *(shapes if start else []), **start, **fixed)
             theirs = peer.logpdf(x, *found).sum()
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         return "SciPy failed"
     if not np.isfinite(theirs):
         return "SciPy failed"

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import runpy
@@ -47,3 +48,15 @@ def test_penguins_example(capsys):
     marginalised, imputed = map(float, re.findall(r"index (\S+)", capsys.readouterr().out))
     assert marginalised > 0.85
     assert imputed < 0.7
+
+
+def test_every_public_signature_can_be_inspected():
+    public = [getattr(lk, name) for name in lk.__all__]
+    methods = [
+        method
+        for kind in filter(inspect.isclass, public)
+        for name, method in inspect.getmembers(kind, inspect.isfunction)
+        if not name.startswith("_") or name == "__init__"
+    ]
+    signatures = [inspect.signature(each) for each in [*filter(inspect.isfunction, public), *methods]]
+    assert len(signatures) > 300

@@ -300,7 +300,7 @@ def test_the_fit_is_the_optimum_and_its_errors_are_the_curvature_there(case, wei
         try:
             with np.errstate(all="ignore", invalid="raise"):
                 return np.nan_to_num(-objective(t) / N, nan=1e9, posinf=1e9)
-        except (ValueError, FloatingPointError):
+        except ValueError, FloatingPointError:
             return 1e9
 
     fit = lk.fit(case.model, case.x, weights=None if weights.all() else weights, nan_policy="omit")

@@ -87,7 +87,7 @@ def test_ridge_lasso_and_median():
 def test_penalised_classes():
     x, y = datasets.load_iris(return_X_y=True)
     fit = lk.fit(lk.Categorical(probs=lk.Linear(coef=lk.Normal(0, 2))), y, data=x)
-    peer = linear_model.LogisticRegression(C=4, solver="newton-cg", tol=1e-12).fit(x, y)
+    peer = linear_model.LogisticRegression(alpha=0.25, solver="newton-cg", tol=1e-12).fit(x, y)
     assert_allclose(fit.params["probs.coef"], peer.coef_.T, atol=1e-6)
     assert_allclose(fit.predict(x).params["probs"], peer.predict_proba(x), atol=1e-7)
 

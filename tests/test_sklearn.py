@@ -210,8 +210,8 @@ def test_a_bad_argument_is_named(options):
             Y,
         ),
         (MAPRegressor(lk.Poisson(lk.Linear())), linear_model.PoissonRegressor(alpha=0, tol=1e-10), COUNTS),
-        (MAPClassifier(), linear_model.LogisticRegression(C=1e14, tol=1e-10), NOISY == 1),
-        (MAPClassifier(lk.Normal(0, 0.1)), linear_model.LogisticRegression(C=0.01, tol=1e-10), NOISY),
+        (MAPClassifier(), linear_model.LogisticRegression(alpha=0, tol=1e-10), NOISY == 1),
+        (MAPClassifier(lk.Normal(0, 0.1)), linear_model.LogisticRegression(alpha=100, tol=1e-10), NOISY),
     ],
     ids=["least squares", "ridge", "lasso", "poisson", "logistic", "multinomial"],
 )

@@ -1,12 +1,12 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-_Array: TypeAlias = NDArray[Any]
+type _Array = NDArray[Any]
 # The status, the log-likelihood, the log-prior and the summed weight.
-_Outcome: TypeAlias = tuple[str, float, float, float]
-_Members: TypeAlias = Sequence[tuple[Any, ...]]
+type _Outcome = tuple[str, float, float, float]
+type _Members = Sequence[tuple[Any, ...]]
 
 VERSION: str
 

@@ -24,7 +24,7 @@ class Blend:
         )
 
     @classmethod
-    def of(cls, weights: Array, parts: list[Univariate]) -> "Blend | None":
+    def of(cls, weights: Array, parts: list[Univariate]) -> Blend | None:
         def suits(part: Any) -> bool:
             is_family = isinstance(part, Family) and part._is_built_in and not isinstance(part, Constant)
             return is_family and not (part._is_discrete or part._shape)

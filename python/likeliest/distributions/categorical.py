@@ -119,7 +119,7 @@ class Categorical(Leaf, RowModel, Univariate):
         )
 
     def _possible(self, table: Table, keys: Keys) -> Array | None:
-        return table.labels(keys[0]).codes(self._labels) != -1  # type: ignore[no-any-return]
+        return table.labels(keys[0]).codes(self._labels) != -1
 
     def _patterns(self, width: int) -> dict[str, tuple[Pattern, int]]:
         return {"probs": ("simplex", len(self._labels))}
@@ -188,7 +188,7 @@ class Categorical(Leaf, RowModel, Univariate):
     def _lattice(self, low: Any, high: Any, ndim: int) -> Array:
         return self._numbers()[0].reshape(-1, *[1] * ndim)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         return self._compiled_array[chosen(self.params["probs"], shape, rng), ...]
 
     def _location(self) -> float:

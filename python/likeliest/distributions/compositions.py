@@ -132,7 +132,7 @@ class Dirichlet(Composition):
     def _check_candidates(self, name: str, values: Array, argument: str) -> None:
         require((values > 0) & (values < np.inf), values, argument, "it must be finite and above 0")
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         return rng.dirichlet(self.params["alpha"], shape)
 
     def mean(self) -> Floats:
@@ -174,7 +174,7 @@ class Multinomial(Composition):
     def _is_reusable(self) -> bool:
         return isinstance(self._slots["n"], float) and not self._has_open_total
 
-    def _with(self, values: Values) -> "Multinomial":
+    def _with(self, values: Values) -> Multinomial:
         return super()._with(values)._twin(_has_open_total=self._has_open_total or self._slots["n"] is EMPTY)
 
     def _adapted(self, table: Table, keys: Keys, rows: Observations) -> Model:
@@ -213,7 +213,7 @@ class Multinomial(Composition):
     def _check_candidates(self, name: str, values: Array, argument: str) -> None:
         check_simplex(values, argument)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         n, probs = self.params.values()
         return rng.multinomial(np.asarray(n, np.int64), probs, np.broadcast_shapes(shape, np.shape(n)))
 

@@ -335,7 +335,7 @@ class SciPyFamily(Callbacks):
                         for name, value in fitted
                     }
                 )
-            except (AttributeError, RuntimeError, ValueError):
+            except AttributeError, RuntimeError, ValueError:
                 pass  # A discrete family has no fit, and a continuous one may fail; the other starts remain.
         return [
             list(start)
@@ -364,7 +364,7 @@ class SciPyFamily(Callbacks):
     def _quantile(self, q: Array, upper: bool) -> Any:
         return (self._family.isf if upper else self._family.ppf)(q, **self.params)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         params = {
             name: int(value) if self._has_whole_values and np.ndim(value) == 0 and value % 1 == 0 else value
             for name, value in self.params.items()

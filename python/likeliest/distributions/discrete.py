@@ -31,11 +31,11 @@ class Counts(Family):
     #: Whether its tails are dependable only while doubles can count up to its mean.
     _needs_small_mean = True
 
-    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         """Draws that need no table."""
         raise NotImplementedError
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         if not self._shape and self._has_short_table(size := math.prod(shape)):
             draws = self._tabulated_quantile(self._shares(shape, rng), False, most=size)
             if draws is not None:
@@ -117,7 +117,7 @@ class Binomial(Trials):
         n = n + 0 * p
         return (0 * n, n) if n.max(initial=0) <= 64 else super()._span(share)
 
-    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         n, p = self._trials()
         return rng.binomial(countable(n, "n").astype(np.int64), p, self._draws(shape))
 
@@ -190,7 +190,7 @@ class BetaBinomial(Counts):
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, self._values[0]
 
-    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         n, a, b = self._values
         return rng.binomial(countable(n, "n").astype(np.int64), rng.beta(a, b, self._draws(shape)))
 
@@ -223,7 +223,7 @@ class Geometric(Trials):
     def _ends(self) -> tuple[Any, Any]:
         return 1.0, np.where(self._values[0] == 1, 1.0, np.inf)
 
-    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         return countable(rng.geometric(self._values[0], self._draws(shape)), "a draw")
 
     @formula
@@ -265,7 +265,7 @@ class NegativeBinomial(Counts):
     def _ends(self) -> tuple[Any, Any]:
         return 0.0, np.where(self._mean_and_size()[0] == 0, 0.0, np.inf)
 
-    def _drawn(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _drawn(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         mean, size = self._mean_and_size()
         if not self._shape and mean < 1e9 and 1e-3 * mean < size < 1e3 * mean:
             # NumPy's own parameter p keeps its digits only in this range.
@@ -323,7 +323,7 @@ class Constant(Family):
         return self._values[0] + 0 * q
 
     def _log_mass(self, low: Any, high: Any) -> Array:
-        return np.where((low <= self._values[0]) & (self._values[0] <= high), 0.0, -np.inf)
+        return np.asarray(np.where((low <= self._values[0]) & (self._values[0] <= high), 0.0, -np.inf))
 
     def _prior_terms(self) -> Iterator[PriorTerm]:
         raise DataError(f"{self!r} can be a prior only in lk.grid; to fix a parameter, give its value")

@@ -94,7 +94,7 @@ class Independent(RowModel):
     def _arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return (self.parts,), {}
 
-    def _with(self, values: Values) -> "Independent":
+    def _with(self, values: Values) -> Independent:
         if isinstance(self.parts, Model):
             return Independent(self.parts._with(values))
         return Independent(
@@ -120,7 +120,7 @@ class Independent(RowModel):
         parts = [self.parts] if isinstance(self.parts, Model) else self.parts.values()
         return all(part._is_reusable() for part in parts)
 
-    def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Independent":
+    def _adapted(self, table: Table, keys: Keys, rows: Observations) -> Independent:
         given = dict.fromkeys(keys, self.parts) if isinstance(self.parts, Model) else self.parts
         is_single = isinstance(self.parts, Model)
         parts = {
@@ -165,7 +165,7 @@ class Independent(RowModel):
         joined = side_by_side(values, [part._event_ndim for part in self._by_column().values()])
         return joined[..., np.argsort(keys)] if all(type(key) is int for key in keys) else joined
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         return self._joined([part._sample(shape, rng) for part in self._by_column().values()])
 
     def _location(self) -> float:

@@ -28,7 +28,7 @@ class Site(NamedTuple):
     #: Whether each parameter is tied, in the order of ``_patterns``.
     tied: list[bool]
     #: The other leaves that model the same columns.
-    rivals: Sequence["Leaf"]
+    rivals: Sequence[Leaf]
 
 
 class Leaf(Model):

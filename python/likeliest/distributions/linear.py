@@ -65,7 +65,7 @@ class Linear(Node):
         }
         return () if self.columns is None else (list(self.columns),), keywords
 
-    def _with(self, values: Values) -> "Linear":
+    def _with(self, values: Values) -> Linear:
         linear = super()._with(values)
         return linear._twin(_needs_names=True) if self._needs_names else linear
 
@@ -102,7 +102,7 @@ def _checked_levels(levels: Any) -> dict[Hashable, tuple[Hashable, ...]]:
         checked = {key: tuple(map(plain, own)) for key, own in levels.items()}
         if all(len(set(own)) == len(own) for own in checked.values()):
             return checked
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         pass
     raise DataError(f"levels is {show(levels)}, but it must map each column to its distinct labels")
 

@@ -141,14 +141,14 @@ class Mixture(RowModel, Univariate):
             return (first,), {"k": len(self.components), **options}
         return (list(self.components),), options
 
-    def _with(self, values: Values) -> "Mixture":
+    def _with(self, values: Values) -> Mixture:
         components = [part._filled(f"{j}.", values) for j, part in enumerate(self.components)]
         return Mixture(components, weights=values.get("weights", self._slots["weights"]), tied=self.tied)
 
     def _domains(self) -> dict[str, Domain]:
         return dotted_domains({f"{j}.": part for j, part in enumerate(self.components)})
 
-    def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Mixture":
+    def _adapted(self, table: Table, keys: Keys, rows: Observations) -> Mixture:
         adapted = {
             key: part._adapted(table, keys, rows)
             for key, part in {id(part): part for part in self.components}.items()
@@ -160,7 +160,7 @@ class Mixture(RowModel, Univariate):
             keys, parts, lambda: Mixture(parts, weights=self._slots["weights"], tied=self.tied)
         )
 
-    def _labelled_like(self, other: Model) -> "Mixture":
+    def _labelled_like(self, other: Model) -> Mixture:
         if not (isinstance(other, Mixture) and len(other.components) == len(self.components)):
             return self
         parts = [part._labelled_like(twin) for part, twin in zip(self.components, other.components)]
@@ -290,7 +290,7 @@ class Mixture(RowModel, Univariate):
         joined = side_by_side(list(filled_in.values()), [0] * len(filled_in))
         return joined if shape is None else joined.reshape(shape if self._width() == 1 else (*shape, -1))
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         if not self._event_ndim and self._shape:
             choices = chosen(self.weights, self._draws(shape), rng)
             return np.take_along_axis(

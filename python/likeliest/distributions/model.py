@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,14 +23,14 @@ class Empty(enum.Enum):
 EMPTY = Empty.EMPTY
 
 #: Nothing, a distribution (a prior), a number, an array, or a column's name.
-Slot: TypeAlias = Any
-Values: TypeAlias = Mapping[str, Any]
+type Slot = Any
+type Values = Mapping[str, Any]
 
 
 class Factor(NamedTuple):
     """A model of some columns, and what its parameters' names start with."""
 
-    model: "Model"
+    model: Model
     keys: Keys
     prefix: str
 
@@ -171,11 +171,11 @@ class Model(Node):
         """The axes of one observation: 0 for a number, 1 for a vector."""
         return 0
 
-    def _adapted(self, table: Table, keys: Keys, rows: Observations) -> "Model":
+    def _adapted(self, table: Table, keys: Keys, rows: Observations) -> Model:
         """The model with whatever its data decide, such as labels, filled in."""
         return self
 
-    def _labelled_like(self, other: "Model") -> "Model":
+    def _labelled_like(self, other: Model) -> Model:
         """The model with any labels that it lacks taken from a distribution of its form."""
         return self
 
@@ -200,7 +200,7 @@ class Model(Node):
         """The independent parts of one component."""
         yield Factor(self, keys, "")
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         raise NotImplementedError
 
     def _width(self) -> int:

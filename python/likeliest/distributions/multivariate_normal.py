@@ -100,7 +100,7 @@ class MultivariateNormal(Vector):
         is_common = len(keys) <= 64 and {*map(type, keys)} <= {int, str}
         return _blank_layout(self.structure, keys) if is_blank and is_common else super()._layout(keys)
 
-    def _with(self, values: Values) -> "MultivariateNormal":
+    def _with(self, values: Values) -> MultivariateNormal:
         """Estimates are valid already, and checking a matrix again can take as long as an EM step."""
         slots = {name: slot if slot is EMPTY else frozen(slot, name) for name, slot in values.items()}
         # A regularised fit gives a constant column a variance of its own.
@@ -139,7 +139,7 @@ class MultivariateNormal(Vector):
             check_covariance(values, argument)
             check_structure(values, self.structure, argument)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         mean, cov = self.params.values()
         draws = STANDARD_NORMAL._sample((math.prod(shape), len(mean)), rng)
         return affine(draws, np.linalg.cholesky(cov), mean).reshape(*shape, len(mean))
@@ -219,7 +219,7 @@ class InverseWishart(Model):
         )
         return self._log_norm() - ((df + d + 1) * np.linalg.slogdet(matrices)[1] + trace) / 2
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         # Bartlett's decomposition of the inverse.
         (df, scale), d = self.params.values(), self._width()
         roots = np.sqrt(rng.chisquare(df - np.arange(d), (*shape, d)))

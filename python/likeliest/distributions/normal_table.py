@@ -43,7 +43,7 @@ class NormalTable:
         return type(model) is Independent and model.parts == _BLANK
 
     @classmethod
-    def _if_ordinary(cls, weights: Array, mu: Array, sigma: Array) -> "NormalTable | None":
+    def _if_ordinary(cls, weights: Array, mu: Array, sigma: Array) -> NormalTable | None:
         """Each variance must be a double, and no spread that of rounding."""
         is_ordinary = core.lies_within(sigma, 1e-150, 1e150) and (sigma > 2e-15 * np.abs(mu)).all()
         return cls(weights, mu, sigma) if is_ordinary else None
@@ -51,7 +51,7 @@ class NormalTable:
     @classmethod
     def fitted(
         cls, x: Array, codes: Array, row_weights: Array | None, weights: Array, settings: tuple[Any, ...]
-    ) -> "NormalTable | None":
+    ) -> NormalTable | None:
         """``None`` if a cell is missing, or there is anything else that needs a closer look."""
         blank = np.ones((len(weights), x.shape[1]))
         data = [as_numbers(x, "x")], row_weights, str, False, codes, None
@@ -65,7 +65,7 @@ class NormalTable:
         return cls._if_ordinary(weights, parts[:, 0], np.sqrt(parts[:, 1]))
 
     @classmethod
-    def of(cls, dists: Sequence[Any], weights: Array) -> "NormalTable | None":
+    def of(cls, dists: Sequence[Any], weights: Array) -> NormalTable | None:
         """``None`` unless each is a Normal for every column of a matrix, in order."""
         keys = tuple(range(dists[0]._width()))
         is_alike = all(

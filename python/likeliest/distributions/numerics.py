@@ -19,12 +19,12 @@ def special() -> Any:
     return scipy.special
 
 
-def uniform_shares(shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
+def uniform_shares(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Draws strictly between 0 and 1. The generator seeds the core's, which is several times faster."""
     return core.shares((rng.random(), rng.random()), shape)
 
 
-def chosen(probs: Array, shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
+def chosen(probs: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Positions that are drawn with these probabilities."""
     totals = probs.cumsum()
     return core.first_reaching(totals / totals[-1], uniform_shares(shape, rng)).astype(np.intp)

@@ -45,7 +45,7 @@ class Gamma(Family):
         shape, scale = self._shape_and_scale()
         return self._solved_quantile(q, upper, shape * scale, np.maximum(shape, 1) ** -0.5)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         return rng.gamma(*self._shape_and_scale(), self._draws(shape))
 
     @formula
@@ -103,7 +103,7 @@ class InverseGamma(Family):
         shape, scale = self._values
         return self._solved_quantile(q, upper, scale / shape, np.maximum(shape, 1) ** -0.5)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         return self._values[1] / rng.standard_gamma(self._values[0], self._draws(shape))
 
     def _tail_orders(self) -> tuple[Any, Any]:
@@ -296,7 +296,7 @@ class Beta(Family):
         a, b = self._values
         return self._solved_quantile(q, upper, a / (a + b), np.minimum(1 / a + 1 / b, 2) ** 0.5)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         a, b = self._values
         return rng.beta(a, b, self._draws(shape))
 

@@ -153,7 +153,7 @@ class StudentT(Symmetric):
         _, loc, scale = self._compiled_theta
         return loc + scale * (self._compiled_standard._solved_quantile(q, upper, 0.0, 0.8) * (q != 0.5))
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         df, loc, scale = self._values
         return loc + scale * rng.standard_t(np.minimum(df, 1e30), self._draws(shape))
 
@@ -294,7 +294,7 @@ class VonMises(Family):
         centred = self._with_unchecked({"mu": 0.0})
         return mu + centred._solved_quantile(q, upper, 0.0, 0.8 / np.sqrt(2 + kappa)) * (q != 0.5)
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         mu, kappa = self._values
         return mu + rng.vonmises(0, kappa, self._draws(shape))
 

@@ -167,7 +167,7 @@ class Stack(Model):
             raise DataError(f"shape is {shape}, but it must end with the members' {self.shape}")
         return shape[: -len(self.shape)]
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         leading, own = self._leading(shape), range(len(self.shape))
         draws = self._each(lambda member, _: member._sample(leading, rng), leading + self._event_shape())
         return np.moveaxis(draws, own, [axis + len(leading) for axis in own])
@@ -192,7 +192,7 @@ class ScalarStack(Stack):
     def _summary(self, name: str, is_point: bool = True) -> Any:
         return self._masked(lambda filled: getattr(filled, name)())
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         return self._masked(lambda filled: filled._sample(shape, rng), shape)
 
 
@@ -221,7 +221,7 @@ class CategoricalStack(Stack):
     def mode(self) -> Any:
         return self._labels_at(self._probs.argmax(axis=-1))
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         shares = rng.random((*self._leading(shape), *self.shape, 1))
         return self._labels_at((np.cumsum(self._probs, axis=-1)[..., :-1] <= shares).sum(axis=-1))
 

@@ -53,7 +53,7 @@ class Truncated(Scalar):
                     f"Truncated's low has shape {np.shape(low)}, but high has shape {np.shape(high)}"
                 )
             is_ordered = (
-                np.ceil(bounds["low"]) <= bounds["high"]
+                np.ceil(np.asarray(bounds["low"])) <= bounds["high"]
                 if model._is_discrete
                 else bounds["low"] < bounds["high"]
             )
@@ -71,12 +71,12 @@ class Truncated(Scalar):
     def _knowns(self) -> dict[str, Slot]:
         return {**self._slots, "Truncated's low": self.low, "Truncated's high": self.high}
 
-    def _with(self, values: Values) -> "Truncated":
+    def _with(self, values: Values) -> Truncated:
         own = dict(values)
         low, high = own.pop("Truncated's low", self.low), own.pop("Truncated's high", self.high)
         return Truncated(self.model._with(own), low, high)
 
-    def _with_unchecked(self, values: Values) -> "Truncated":
+    def _with_unchecked(self, values: Values) -> Truncated:
         own = dict(values)
         low, high = own.pop("Truncated's low", self.low), own.pop("Truncated's high", self.high)
         model = self.model._with_unchecked(own)

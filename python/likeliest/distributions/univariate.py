@@ -19,7 +19,7 @@ _MOST_TERMS = 10**7
 P = ParamSpec("P")
 
 
-def formula(method: Callable[P, Any]) -> Callable[P, Floats]:
+def formula[**P](method: Callable[P, Any]) -> Callable[P, Floats]:
     """For formulas that meet 0 and infinity at the edges of a family: no warnings, and a scalar for a
     scalar."""
 
@@ -51,7 +51,7 @@ class PriorTerm(NamedTuple):
     theta: list[float]
     log_weight: float
     ends: tuple[float, float]
-    source: "Univariate"
+    source: Univariate
 
 
 class Univariate(Model):
@@ -193,8 +193,8 @@ class Univariate(Model):
         below = np.exp(self._log_probability("at_most", x) * (1 - 4e-15))
         above = np.exp(self._log_probability("above", x) * (1 + 4e-15))
         if upper:
-            return np.where(above < 0.5, -above, below - 1) * (1 - 4e-16)
-        return np.where(below < 0.5, below, 1 - above) * (1 + 4e-16)
+            return np.asarray(np.where(above < 0.5, -above, below - 1) * (1 - 4e-16))
+        return np.asarray(np.where(below < 0.5, below, 1 - above) * (1 + 4e-16))
 
     @functools.cached_property
     def _compiled_levels(self) -> dict[bool, tuple[float, Array]]:
@@ -233,11 +233,11 @@ class Univariate(Model):
             has_reached, low - 1, np.minimum(low + reach, high), is_whole=True, is_costly=is_costly
         )
 
-    def _sample(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Any:
+    def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         draws = np.asarray(self._quantile(self._shares(shape, rng), False))[()]
         return countable(draws, "a draw").astype(np.int64) if self._is_discrete else draws
 
-    def _shares(self, shape: tuple[int, ...], rng: "np.random.Generator") -> Array:
+    def _shares(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         return uniform_shares(self._draws(shape), rng)
 
     def _draws(self, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -76,7 +76,7 @@ class Bound(NamedTuple):
         return model._adapted(table, table.keys, rows), table
 
     @classmethod
-    def of(cls, model: RowModel, rows: Observations, regularize: bool = False) -> "Bound":
+    def of(cls, model: RowModel, rows: Observations, regularize: bool = False) -> Bound:
         adapted, table = cls.adapted(model, rows)
         layout = adapted._cached_layout(table.keys)
         if rows.weights is not None:

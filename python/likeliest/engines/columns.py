@@ -181,7 +181,7 @@ class AlikeColumnsFit(JoinedFit):
         )
 
     @classmethod
-    def of(cls, model: Independent, rows: Observations, options: Options) -> "AlikeColumnsFit | None":
+    def of(cls, model: Independent, rows: Observations, options: Options) -> AlikeColumnsFit | None:
         """``None`` leaves the fit, or saying what is wrong, to ``ColumnsFit``."""
         family = model.parts
         if not (isinstance(family, Scalar) and family._compiled_is_plain):

@@ -306,7 +306,7 @@ class LinearFit(Fit):
                 found = bound.compiled.fit(
                     (*bound.data[:3], drawn, *bound.data[4:]), start, settings, bound.name_of
                 )
-            except (NoEstimateError, ConvergenceError):
+            except NoEstimateError, ConvergenceError:
                 continue
             for name, value in bound.unpack(found.raw, found.theta).items():
                 refits[name][row] = value

@@ -32,7 +32,7 @@ class Options(NamedTuple):
     rng: Any = 0
     progress: bool | None = None
 
-    def checked(self) -> "Options":
+    def checked(self) -> Options:
         for name in ("regularize", "accelerate", "progress"):
             if getattr(self, name) not in (True, False, None):
                 raise DataError(f"{name} is {show(getattr(self, name))}, but it must be True or False")

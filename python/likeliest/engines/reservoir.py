@@ -59,7 +59,7 @@ class Piece(NamedTuple):
     weights: Array
     counts: Array
 
-    def taken(self, positions: Array) -> "Piece":
+    def taken(self, positions: Array) -> Piece:
         return Piece(*(None if part is None else take(part, positions) for part in self))  # type: ignore[arg-type]
 
 

@@ -92,21 +92,19 @@ class Summary:
 
     _takes = staticmethod(has_statistics)
 
-    def _holding(self, state: Any, n: float, columns: tuple[Keys, bool] = ((), False)) -> "Summary":
+    def _holding(self, state: Any, n: float, columns: tuple[Keys, bool] = ((), False)) -> Summary:
         summary = copy.copy(self)
         summary._state, summary.n, summary._columns = state, n, columns
         return summary
 
-    def update(
-        self, x: Any, weights: Any = None, *, data: Any = None, nan_policy: str = "raise"
-    ) -> "Summary":
+    def update(self, x: Any, weights: Any = None, *, data: Any = None, nan_policy: str = "raise") -> Summary:
         """A new summary that holds the rows of ``x`` too. The arguments are those of ``fit``."""
         try:
             return self.merge(self.of_rows(Observations(x, data, weights, nan_policy)))
         except NoRowsError:
             return self
 
-    def of_rows(self, rows: Observations) -> "Summary":
+    def of_rows(self, rows: Observations) -> Summary:
         """The summary of these rows alone."""
         model = self.model
         if isinstance(model, Scalar):
@@ -124,7 +122,7 @@ class Summary:
         )
         return self._holding(state, float(weights.sum()), (chunk.x.in_order(chunk.keys), chunk.x.has_names))
 
-    def _of_numbers(self, rows: Observations) -> "Summary":
+    def _of_numbers(self, rows: Observations) -> Summary:
         compiled, data = self.model._compiled_model, bind(self.model, rows)[1]
         if data[1] is not None:
             raise UnsummarisedError(
@@ -153,7 +151,7 @@ class Summary:
             Independent(dict.fromkeys(keys, model.parts)) if isinstance(model.parts, Model) else model
         )._factors(keys)
 
-    def _parts(self, table: Table, rows: Observations) -> list["Summary"]:
+    def _parts(self, table: Table, rows: Observations) -> list[Summary]:
         def part(model: Model, keys: Keys, _: str) -> Summary:
             x = {key: table.raw(key) for key in keys} if model._event_ndim else table.raw(keys[0])
             try:
@@ -183,7 +181,7 @@ class Summary:
         row = total * np.eye(1, len(keys) if has_names else 1 + max(keys))  # type: ignore[type-var, operator]
         return Observations(dict(zip(keys, row.T)) if has_names else row, None, [self.n], "raise")
 
-    def merge(self, other: "Summary") -> "Summary":
+    def merge(self, other: Summary) -> Summary:
         """A new summary of the rows of both."""
         if not isinstance(other, Summary) or not (other.model is self.model or other.model == self.model):
             raise DataError(f"other is {show(other)}, but it must be a Summary of {self.model!r}")

@@ -3,7 +3,7 @@
 import operator
 import reprlib
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,9 @@ from .. import _likeliest as core
 from ..errors import DataError
 from . import frames
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 #: A float for scalar input and an array otherwise, as from a NumPy ufunc.
-Floats: TypeAlias = Any
+type Floats = Any
 
 _FLOAT64 = np.dtype(np.float64)
 _READABLE = (_FLOAT64, np.dtype(np.float32), np.dtype(np.int64))
@@ -107,7 +107,7 @@ def _from_objects(values: Array, name: str) -> Array:
             if isinstance(value, _NOT_NUMBERS):
                 raise TypeError
             cells[place] = np.nan if is_missing(value) else float(value)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             if isinstance(value, str) and _spells_number(value):
                 raise _text_error(values, name) from None
             index = tuple(map(int, np.unravel_index(place, values.shape)))

@@ -23,7 +23,7 @@ class Censored:
         self._hold(_interval, lower, upper)
 
     @classmethod
-    def right(cls, x: Any, *, censored: Any = None, observed: Any = None) -> "Censored":
+    def right(cls, x: Any, *, censored: Any = None, observed: Any = None) -> Censored:
         """Censored rows are at least ``x``. Give either flag.
 
         >>> lifetimes = lk.Censored.right([5, 8, 12], observed=[True, True, False])
@@ -33,7 +33,7 @@ class Censored:
         return cls._flagged(np.inf, x, censored, observed)
 
     @classmethod
-    def left(cls, x: Any, *, censored: Any = None, observed: Any = None) -> "Censored":
+    def left(cls, x: Any, *, censored: Any = None, observed: Any = None) -> Censored:
         """Censored rows are at most ``x``. Give either flag.
 
         >>> readings = lk.Censored.left([0.5, 0.9, 2.1], censored=[True, False, False])
@@ -41,7 +41,7 @@ class Censored:
         return cls._flagged(-np.inf, x, censored, observed)
 
     @classmethod
-    def _flagged(cls, far: float, x: Any, censored: Any, observed: Any) -> "Censored":
+    def _flagged(cls, far: float, x: Any, censored: Any, observed: Any) -> Censored:
         if (censored is None) == (observed is None):
             raise DataError("give exactly one of censored= and observed=")
         rows = cls.__new__(cls)
@@ -56,7 +56,7 @@ class Censored:
         """The lower and upper bounds, with ``column`` to look up names."""
         return self._bounds or self._build(*(column(a) if isinstance(a, str) else a for a in self._arguments))
 
-    def resolved(self, column: Callable[[str], Any]) -> "Censored":
+    def resolved(self, column: Callable[[str], Any]) -> Censored:
         """The same rows, with no names left to look up."""
         return self if self._bounds else Censored(*self.bounds(column))
 

@@ -155,7 +155,7 @@ class Stream:
         self.class_weights: dict[Hashable, float] = {}
 
     @classmethod
-    def of(cls, x: Any, data: Any, weights: Any, nan_policy: str, y: Any = None) -> "Stream | None":
+    def of(cls, x: Any, data: Any, weights: Any, nan_policy: str, y: Any = None) -> Stream | None:
         """``None`` if everything is in memory."""
         if not _may_stream(type(x), type(data), type(weights), type(y)):  # type: ignore[arg-type]
             return None
@@ -171,7 +171,7 @@ class Stream:
                 )
         return cls(parts, Reader(list(parts), named, nan_policy))
 
-    def of_class(self, label: Hashable) -> "Stream":
+    def of_class(self, label: Hashable) -> Stream:
         stream = copy.copy(self)
         stream.reader = copy.copy(self.reader)
         stream.reader.only = (label,)

@@ -29,7 +29,7 @@ class GroupKeys:
         self.columns, self.shape, self.library = columns, shape, library
 
     @classmethod
-    def of_positions(cls, shape: tuple[int, ...], library: str | None) -> "GroupKeys":
+    def of_positions(cls, shape: tuple[int, ...], library: str | None) -> GroupKeys:
         indices = np.indices(shape or (1,)).reshape(max(len(shape), 1), -1)
         names = [f"key_{axis}" for axis in range(len(shape))] if len(shape) > 1 else ["key"]
         return cls(dict(zip(names, indices)), shape or (1,), library)
@@ -52,7 +52,7 @@ class GroupKeys:
         columns = [_canonical(array) for array in self.arrays.values()]
         return dict(zip(zip(*columns) if len(columns) > 1 else columns[0], range(math.prod(self.shape))))
 
-    def asked(self, keys: Any) -> "GroupKeys":
+    def asked(self, keys: Any) -> GroupKeys:
         """Keys as a user gives them, under these columns' names."""
         names = list(self.columns)
         if len(names) > 1:
@@ -76,14 +76,14 @@ class GroupKeys:
         _check_lengths(columns, "a column of keys", count, f"the first has {count}")
         return GroupKeys(columns, (count,), frames.library(keys) or self.library)
 
-    def locate(self, asked: "GroupKeys") -> Array:
+    def locate(self, asked: GroupKeys) -> Array:
         """The position of each key, or −1. Among many, each distinct one is looked up once."""
         if math.prod(asked.shape) <= _FEW_KEYS:
             return self._look_up(asked)
         partition, distinct = _grouped(asked.columns, "keys", None)
         return np.asarray(self._look_up(distinct)[partition.labels()])
 
-    def _look_up(self, asked: "GroupKeys") -> Array:
+    def _look_up(self, asked: GroupKeys) -> Array:
         columns = [_canonical(array) for array in asked.arrays.values()]
         found = self._positions.get
         return np.array(
@@ -172,7 +172,7 @@ def _codes(column: Any, name: str) -> Array:
         # NaT is the least integer, and wraps round to the last place.
         return np.asarray(array.astype(np.int64) - 1)
     if array.dtype.kind == "f" or (array.dtype.kind == "u" and array.itemsize == 8):
-        return np.unique(array, return_inverse=True)[1].astype(np.int64, copy=False)
+        return np.asarray(np.unique(array, return_inverse=True)[1], np.int64)
     return np.ascontiguousarray(array, np.int64)
 
 

@@ -23,7 +23,7 @@ def text_ranks(cells: Any) -> Array | None:
             if texts.dtype.kind not in "OUT":
                 return None
             texts = "\0".join(texts.tolist()).encode()
-    except (TypeError, UnicodeError):
+    except TypeError, UnicodeError:
         return None
     if (ranks := core.text_ranks(texts, len(nulls))) is not None and nulls.any():
         ranks[nulls] = ranks.max() + 1
@@ -37,7 +37,7 @@ class Labelled(NamedTuple):
     indices: Array
 
     @classmethod
-    def of(cls, cells: Any, name: str) -> "Labelled":
+    def of(cls, cells: Any, name: str) -> Labelled:
         if frames.is_foreign(cells):
             columns = frames.columns(cells, name)
             if columns is not None and len(columns) != 1:
@@ -64,7 +64,7 @@ class Labelled(NamedTuple):
         )
 
     @classmethod
-    def _of_column(cls, column: Any, name: str) -> "Labelled":
+    def _of_column(cls, column: Any, name: str) -> Labelled:
         """Only the first cell of each kind becomes a Python object."""
         if (indices := frames.codes(column, name)) is not None:
             column = frames.take(column, core.numbered(indices))
@@ -75,7 +75,7 @@ class Labelled(NamedTuple):
         return cls(own.values, indices if len(own.values) == len(cells) else own.indices[indices])
 
     @classmethod
-    def _of_objects(cls, cells: Any, shape: tuple[int, ...], name: str) -> "Labelled":
+    def _of_objects(cls, cells: Any, shape: tuple[int, ...], name: str) -> Labelled:
         try:
             index = {value: i for i, value in enumerate(dict.fromkeys(cells))}
         except TypeError as error:

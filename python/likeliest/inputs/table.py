@@ -63,7 +63,7 @@ class Table:
         is_plain = self.matrix is not None and self.matrix.dtype.kind in "biuf"
         return [as_numbers(self.matrix, self.name)] if is_plain else None
 
-    def select(self, keys: Keys, under: Keys | None = None) -> "Table":
+    def select(self, keys: Keys, under: Keys | None = None) -> Table:
         """The given columns, renamed to ``under``."""
         return Table({new: self.raw(key) for key, new in zip(keys, under or keys)}, self.name)
 
@@ -243,7 +243,7 @@ class Observations:
         has_a_name = len(set(texts)) == len(texts) and any(self.has_columns([key]) for key in texts[:8])
         return len(texts) != count or has_a_name
 
-    def taken(self, positions: Array) -> "Observations":
+    def taken(self, positions: Array) -> Observations:
         """Some of the rows, with the columns of ``data`` that have been asked for."""
         data = {key: take(self.column(key), positions) for key in set(self.named)} or None
         part = self.part(take(self.x, positions), self.name)
@@ -264,7 +264,7 @@ class Observations:
                 return as_vector(lower, self.name, FLATTENING), as_vector(upper, self.name)
         return as_vector(x, self.name, FLATTENING), None
 
-    def matched(self, names: Keys | None) -> "Observations":
+    def matched(self, names: Keys | None) -> Observations:
         """If x has named columns, just these of them, in this order."""
         if (
             names
@@ -274,28 +274,28 @@ class Observations:
             return self._changed(x={name: table.raw(name) for name in names})
         return self
 
-    def part(self, x: Any, name: str) -> "Observations":
+    def part(self, x: Any, name: str) -> Observations:
         """Other columns of the same rows."""
         part = Observations(x, None, self.weights, "omit" if self.omit_missing else "raise")
         part.table, part.name = self.table, name
         return part
 
-    def _changed(self, **attributes: Any) -> "Observations":
+    def _changed(self, **attributes: Any) -> Observations:
         rows = object.__new__(Observations)
         for name in self.__slots__:
             setattr(rows, name, attributes[name] if name in attributes else getattr(self, name))
         return rows
 
-    def reweighted(self, weights: Array | None) -> "Observations":
+    def reweighted(self, weights: Array | None) -> Observations:
         return self._changed(weights=weights)
 
-    def renamed(self, name: str) -> "Observations":
+    def renamed(self, name: str) -> Observations:
         return self._changed(name=name)
 
-    def with_data(self, table: Table) -> "Observations":
+    def with_data(self, table: Table) -> Observations:
         return self._changed(table=table)
 
-    def standing_for(self, chunks: Any) -> "Observations":
+    def standing_for(self, chunks: Any) -> Observations:
         return self._changed(chunks=chunks)
 
     def counts(self, table: Table, keys: Keys) -> Array:

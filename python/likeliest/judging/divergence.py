@@ -53,7 +53,7 @@ def _of_labels(p: Any, q: Any) -> float:
     return float(np.sum(np.exp(own) * (own - other), where=own > -np.inf)) if is_covered else np.inf
 
 
-def _by_sampling(p: Any, q: Any, count: int, rng: "np.random.Generator") -> float:
+def _by_sampling(p: Any, q: Any, count: int, rng: np.random.Generator) -> float:
     names = [own_keys(each) or getattr(each, "_column_names", None) for each in (p, q)]
     keys = names[0] or names[1] or tuple(range(p._width()))
     if names[0] and names[1] and set(names[0]) != set(names[1]):
@@ -69,7 +69,7 @@ def _by_sampling(p: Any, q: Any, count: int, rng: "np.random.Generator") -> floa
     return total / count
 
 
-def _divergence(p: Any, q: Any, count: int, rng: "np.random.Generator") -> Any:
+def _divergence(p: Any, q: Any, count: int, rng: np.random.Generator) -> Any:
     try:
         shape = np.broadcast_shapes(_shape(p), _shape(q))
     except ValueError:

@@ -36,7 +36,7 @@ def _shares_of_ties(x: Array) -> Array:
     return np.asarray((places - first + 0.5) / (last - first + 1))
 
 
-def _distances(model: Any, estimates: Values, x: Array, rng: "np.random.Generator") -> Array:
+def _distances(model: Any, estimates: Values, x: Array, rng: np.random.Generator) -> Array:
     """The Anderson-Darling and Kolmogorov-Smirnov statistics of each sample, as two rows."""
     n, is_stepped, is_alike = x.shape[1], has_steps(model), not varies_by_row(model)
     x = np.sort(x, axis=1) if is_stepped and is_alike else x
@@ -79,7 +79,7 @@ def _check_testable(fit: Fit, sample: Sample) -> None:
         )
 
 
-def _of_labels(sample: Sample, count: int, rng: "np.random.Generator") -> tuple[Array, Array]:
+def _of_labels(sample: Sample, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Labels have no order, so their counts are compared: Σ (seen − expected)² / expected."""
     check_whole(sample.weights)
     assert sample.labels is not None
@@ -96,7 +96,7 @@ def _of_labels(sample: Sample, count: int, rng: "np.random.Generator") -> tuple[
     return pearson(seen)[None], np.array([[pearson(rng.multinomial(total, probs)) for _ in range(count)]])
 
 
-def _of_numbers(fit: Fit, sample: Sample, count: int, rng: "np.random.Generator") -> tuple[Array, Array, int]:
+def _of_numbers(fit: Fit, sample: Sample, count: int, rng: np.random.Generator) -> tuple[Array, Array, int]:
     """The data's statistics, those of the simulated samples, and how many refits broke down."""
     simulation, (_, options) = Simulation.of(fit), inputs_of(fit)
     model, x = simulation.dist, sample.x[np.searchsorted(sample.positions, simulation.positions)]

@@ -146,13 +146,13 @@ def _of_mixtures(null: Model, full: Model) -> Nesting:
     pairs = np.array([[nesting(part, other) for other in many] for part in few])
     if not is_free(full_weights) and len(many) > 1:
         if len(few) == 1:
-            return Nesting(max(pairs.max(), Nesting.EDGE))
+            return Nesting(max(int(pairs.max()), Nesting.EDGE))
         is_alike = len(few) == len(many) and not is_free(weights) and _is_same(weights, full_weights)
-        return Nesting(pairs.diagonal().max()) if is_alike else Nesting.NOT
+        return Nesting(int(pairs.diagonal().max())) if is_alike else Nesting.NOT
     # A component too many has a weight of zero, and then its parameters mean nothing.
     is_edge = len(few) < len(many) or not (is_free(weights) or np.all(weights))
     costs = np.where(pairs == Nesting.NOT, len(many) + 1, pairs)
-    return Nesting(max(pairs[linear_sum_assignment(costs)].max(), is_edge))
+    return Nesting(max(int(pairs[linear_sum_assignment(costs)].max()), is_edge))
 
 
 def _of_columns(null: Independent, full: Model) -> Nesting:

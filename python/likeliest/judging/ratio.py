@@ -157,7 +157,7 @@ def _has_prior(fit: Fit) -> bool:
     return is_weak or any(isinstance(slot, Model) for slot in fit.model._flat_slots().values())
 
 
-def _simulated(null_fit: Fit, fit: Fit, count: int, rng: "np.random.Generator") -> tuple[Array, int]:
+def _simulated(null_fit: Fit, fit: Fit, count: int, rng: np.random.Generator) -> tuple[Array, int]:
     """The statistics of samples from the null fit, and how many refits broke down."""
     simulation, statistics, broken = Simulation.of(null_fit), [], 0
     fitted = [(each, inputs_of(each)[1]) for each in (null_fit, fit)]

@@ -86,7 +86,7 @@ class Sample(NamedTuple):
     labels: tuple[Hashable, ...] | None
 
     @classmethod
-    def of(cls, fit: Fit, purpose: str) -> "Sample":
+    def of(cls, fit: Fit, purpose: str) -> Sample:
         rows, _ = inputs_of(fit)
         if fit.model._event_ndim:
             raise DataError(

@@ -26,7 +26,7 @@ _BATCH = 2**18
 _MOST_ROWS = 10**7
 
 
-def generator(rng: Any) -> "np.random.Generator":
+def generator(rng: Any) -> np.random.Generator:
     return np.random.default_rng(checked_seed(rng))
 
 
@@ -72,7 +72,7 @@ class Simulation(NamedTuple):
     positions: Array
 
     @classmethod
-    def of(cls, fit: Fit) -> "Simulation":
+    def of(cls, fit: Fit) -> Simulation:
         rows, _ = inputs_of(fit)
         table = table_of(fit.model, rows)
         keys = own_keys(fit.model) or table.keys
@@ -85,7 +85,7 @@ class Simulation(NamedTuple):
             positions = np.repeat(positions, rows.weights[positions].astype(np.intp))
         return cls(at_rows(row_dist(fit), positions), table, positions)
 
-    def batches(self, count: int, rng: "np.random.Generator") -> Iterator[Array]:
+    def batches(self, count: int, rng: np.random.Generator) -> Iterator[Array]:
         """``count`` samples, some at a time along a first axis."""
         step = max(_BATCH // (len(self.positions) * self.dist._width()), 1)
         for done in range(0, count, step):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 DATA, FIT, GUIDE = "0.78", "C0", "0.35"
 
 
-def axes(ax: "Axes | None") -> "Axes":
+def axes(ax: Axes | None) -> Axes:
     """The given axes, or those of a new figure."""
     with needs_extra("plot", "matplotlib"):
         from matplotlib.axes import Axes
@@ -35,7 +35,7 @@ def literal(value: Any, width: int = 60) -> str:
     return text.replace("$", r"\$") if rcParams["text.parse_math"] else text
 
 
-def finish(ax: "Axes", title: Any, xlabel: Any, ylabel: Any, legend: Any = "best") -> "Axes":
+def finish(ax: Axes, title: Any, xlabel: Any, ylabel: Any, legend: Any = "best") -> Axes:
     ax.set_title(literal(title), fontsize="medium")
     ax.set(xlabel=literal(xlabel, 70), ylabel=literal(ylabel))
     if ax.get_legend_handles_labels()[0]:

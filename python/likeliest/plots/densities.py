@@ -41,7 +41,7 @@ def _shares(dist: Any) -> Array:
     return np.asarray(dist.params.get("weights", [1.0]))
 
 
-def _draw_fit(ax: "Axes", sample: Sample, points: Array, curves: list[Array], is_dotted: bool) -> None:
+def _draw_fit(ax: Axes, sample: Sample, points: Array, curves: list[Array], is_dotted: bool) -> None:
     ax.plot(points, sum(curves), "o" if is_dotted else "-", color=FIT, linewidth=2, markersize=5, label="fit")
     seen = [j for j, curve in enumerate(curves) if curve.any()]
     for j in seen if len(seen) > 1 else ():
@@ -58,7 +58,7 @@ def _draw_fit(ax: "Axes", sample: Sample, points: Array, curves: list[Array], is
         )
 
 
-def _draw_bars(ax: "Axes", x: Array, masses: Array, edges: Array, total: float) -> Array:
+def _draw_bars(ax: Axes, x: Array, masses: Array, edges: Array, total: float) -> Array:
     counts = np.histogram(x, len(edges) - 1, (edges[0], edges[-1]), weights=masses)[0]
     beyond = masses[(x < edges[0]) | (x > edges[-1])].sum() / total
     heights = counts / total / np.diff(edges)
@@ -67,7 +67,7 @@ def _draw_bars(ax: "Axes", x: Array, masses: Array, edges: Array, total: float) 
     return np.asarray(heights)
 
 
-def _draw_counts(ax: "Axes", sample: Sample) -> None:
+def _draw_counts(ax: Axes, sample: Sample) -> None:
     from matplotlib.ticker import MaxNLocator
 
     low, high = view(sample.x, sample.weights)
@@ -79,7 +79,7 @@ def _draw_counts(ax: "Axes", sample: Sample) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _draw_measurements(ax: "Axes", sample: Sample) -> None:
+def _draw_measurements(ax: Axes, sample: Sample) -> None:
     x, masses, total = sample.x, sample.masses, sample.masses.sum()
     if is_circular(sample.dist):
         is_plain = len(components(sample.dist)) == 1 and not varies_by_row(sample.dist)
@@ -108,14 +108,14 @@ def _draw_measurements(ax: "Axes", sample: Sample) -> None:
     ax.set_ylim(0, 1.08 * np.clip(np.max(sum(curves)), heights.max(), 2 * heights.max()))
 
 
-def plot_density(sample: Sample, model: Model, name: str, ax: "Axes | None") -> "Axes":
+def plot_density(sample: Sample, model: Model, name: str, ax: Axes | None) -> Axes:
     ax, is_discrete = axes(ax), sample.dist._is_discrete
     (_draw_counts if is_discrete else _draw_measurements)(ax, sample)
     ax.set_ylim(bottom=0)
     return finish(ax, model, name, "probability" if is_discrete else "density")
 
 
-def plot_labels(sample: Sample, model: Model, name: str, ax: "Axes | None") -> "Axes":
+def plot_labels(sample: Sample, model: Model, name: str, ax: Axes | None) -> Axes:
     assert sample.labels is not None
     ax, count = axes(ax), len(sample.labels)
     shares = np.bincount(sample.x.astype(np.intp), sample.masses, count) / sample.masses.sum()

@@ -42,7 +42,7 @@ def _moments(columns: dict[Any, tuple[Any, int]], keys: Keys) -> tuple[Array, Ar
     return np.array([np.ravel(part.mean())[place] for part, place in pair]), cov
 
 
-def _draw_rows(ax: "Axes", x: Array, y: Array, weights: Array | None) -> None:
+def _draw_rows(ax: Axes, x: Array, y: Array, weights: Array | None) -> None:
     from matplotlib import colormaps, colors
 
     if len(x) <= _MOST_DOTS:
@@ -54,7 +54,7 @@ def _draw_rows(ax: "Axes", x: Array, y: Array, weights: Array | None) -> None:
     ax.pcolormesh(*edges, np.sqrt(np.ma.masked_equal(counts.T, 0)), cmap=greys, rasterized=True)
 
 
-def plot_ellipses(fit: Fit, ax: "Axes | None", of: Any) -> "Axes":
+def plot_ellipses(fit: Fit, ax: Axes | None, of: Any) -> Axes:
     rows, _ = inputs_of(fit)
     table = table_of(fit.model, rows)
     normals = [_normal_columns(part, table) for part in components(fit.dist)]

@@ -30,7 +30,7 @@ def _column_name(fit: Fit, default: str = "x") -> str:
     )
 
 
-def plot_fit(fit: Fit, kind: str, ax: "Axes | None", of: Any) -> "Axes":
+def plot_fit(fit: Fit, kind: str, ax: Axes | None, of: Any) -> Axes:
     """See ``Fit.plot``."""
     one_of(kind, "kind", ("density", "qq", "posterior"))
     if not math.isfinite(fit.loglik):

@@ -49,7 +49,7 @@ def _marks(grid: Grid, axis: Axis) -> dict[str, float]:
     return {label: float(axis.values[i] if axis.values.ndim == 1 else i) for label, i in cells.items()}
 
 
-def _plot_one(grid: Grid, axis: Axis, ax: "Axes") -> "Axes":
+def _plot_one(grid: Grid, axis: Axis, ax: Axes) -> Axes:
     (order, x, _), position = _laid_out(axis), grid._position(axis.name)
     others = [each for each in grid._axes if each is not axis]
     loglik = np.moveaxis(grid.loglik, position, 0)
@@ -73,11 +73,11 @@ def _plot_one(grid: Grid, axis: Axis, ax: "Axes") -> "Axes":
 def _around(x: Array, is_seen: Array, margin: float) -> tuple[float, float]:
     """The range of the cells that are seen and their neighbours, with a margin where the grid has one."""
     seen = np.flatnonzero(is_seen) if is_seen.any() else np.arange(len(x))
-    low, high = x[max(seen[0] - 1, 0)], x[min(seen[-1] + 1, len(x) - 1)]
+    low, high = x[max(int(seen[0]) - 1, 0)], x[min(int(seen[-1]) + 1, len(x) - 1)]
     return max(low - margin * (high - low), x[0]), min(high + margin * (high - low), x[-1])
 
 
-def _plot_two(grid: Grid, pair: list[Axis], ax: "Axes") -> "Axes":
+def _plot_two(grid: Grid, pair: list[Axis], ax: Axes) -> Axes:
     from matplotlib.colors import to_rgba
 
     (across, x, widths), (up, y, heights) = map(_laid_out, pair)
@@ -118,7 +118,7 @@ def _plot_two(grid: Grid, pair: list[Axis], ax: "Axes") -> "Axes":
     return finish(ax, title, *map(_label, pair))
 
 
-def plot_grid(grid: Grid, ax: "Axes | None", of: Any) -> "Axes":
+def plot_grid(grid: Grid, ax: Axes | None, of: Any) -> Axes:
     """See ``Grid.plot``."""
     names = [name for name, values in grid.axes.items() if len(values) > 1]
     if not names:

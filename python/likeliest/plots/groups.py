@@ -49,7 +49,7 @@ def _title(fits: GroupFits, shown: int) -> str:
     return (f"{shown:,} of " if shown < len(fits) else "") + f"{len(fits):,} fits of {shortened(fits.model)}"
 
 
-def _plot_shrinkage(fits: GroupFits, groups: Array, index: tuple[int, ...], label: str, ax: "Axes") -> "Axes":
+def _plot_shrinkage(fits: GroupFits, groups: Array, index: tuple[int, ...], label: str, ax: Axes) -> Axes:
     form, unseen, posterior = fits._conjugate, fits._unseen, fits._records.posterior
     assert form is not None
     assert unseen is not None
@@ -74,8 +74,8 @@ def _plot_shrinkage(fits: GroupFits, groups: Array, index: tuple[int, ...], labe
 
 
 def _plot_intervals(
-    fits: GroupFits, groups: Array, values: Array, errors: Array, label: str, ax: "Axes"
-) -> "Axes":
+    fits: GroupFits, groups: Array, values: Array, errors: Array, label: str, ax: Axes
+) -> Axes:
     groups = _some(values, groups[np.isfinite(values[groups])], _MOST_INTERVALS)
     x, reach, places = values[groups], 1.959964 * errors[groups], np.arange(len(groups))
     ax.hlines(places, x - reach, x + reach, color=DATA, label="95% Wald interval")
@@ -85,7 +85,7 @@ def _plot_intervals(
     return finish(ax, _title(fits, len(x)), label, "groups, in order", "lower right")
 
 
-def plot_groups(fits: GroupFits, ax: "Axes | None", of: Any) -> "Axes":
+def plot_groups(fits: GroupFits, ax: Axes | None, of: Any) -> Axes:
     """See ``GroupFits.plot``."""
     records = fits._records
     groups = np.flatnonzero(records.codes < FAILED)

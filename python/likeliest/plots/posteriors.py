@@ -24,7 +24,7 @@ _LEVEL, _POINTS = 0.999, 41
 
 
 def draw_curves(
-    ax: "Axes", x: Array, logs: dict[str, Array], marks: dict[str, float], marker: str = ""
+    ax: Axes, x: Array, logs: dict[str, Array], marks: dict[str, float], marker: str = ""
 ) -> None:
     """Log curves by their role, each scaled to a peak of one, and vertical lines at the estimates."""
     for role, log in logs.items():
@@ -64,7 +64,7 @@ def _points(spans: list[tuple[float, float]], prior: Any, ends: tuple[float, flo
     return np.unique(np.clip(points, *ends))
 
 
-def plot_posterior(fit: Fit, ax: "Axes | None", of: Any) -> "Axes":
+def plot_posterior(fit: Fit, ax: Axes | None, of: Any) -> Axes:
     """The other parameters are maximised out, each under its own prior."""
     rows, options = inputs_of(fit)
     if options.regularize:

@@ -33,7 +33,7 @@ def _censored(sample: Sample) -> tuple[Array, Array, bool]:
     return censored_cdf(lower, sample.upper, sample.masses)
 
 
-def plot_survival(sample: Sample, model: Model, name: str, ax: "Axes | None") -> "Axes":
+def plot_survival(sample: Sample, model: Model, name: str, ax: Axes | None) -> Axes:
     """A histogram cannot place a censored row, so the survival function is drawn."""
     (points, cdf, has_jumps), ax = _censored(sample), axes(ax)
     bounds = np.r_[sample.x, sample.upper]
@@ -78,7 +78,7 @@ def _order_statistics(x: Array, weights: Array | None) -> tuple[Array, Array, in
     return ordered[np.searchsorted(totals, (ranks + 0.5) / count * totals[-1])], ranks, count
 
 
-def plot_qq(sample: Sample, model: Model, ax: "Axes | None") -> "Axes":
+def plot_qq(sample: Sample, model: Model, ax: Axes | None) -> Axes:
     if sample.labels is not None:
         raise DataError("the data are labels, but a Q-Q plot needs numbers; use kind='density'")
     dist, names, band = sample.dist, ("fitted quantile", "quantile of the data"), None

@@ -35,7 +35,7 @@ def _binned(x: Array, y: Array, masses: Array) -> tuple[Array, Array]:
     return first[size > 0] / size[size > 0], second[size > 0] / size[size > 0]
 
 
-def _draw_rows(ax: "Axes", x: Array, sample: Sample) -> None:
+def _draw_rows(ax: Axes, x: Array, sample: Sample) -> None:
     """A censored row is drawn at its one bound, or midway between its two."""
     lower, upper = sample.x, sample.x if sample.upper is None else sample.upper
     some = evenly(len(x), _MOST_DOTS)
@@ -59,7 +59,7 @@ def _draw_rows(ax: "Axes", x: Array, sample: Sample) -> None:
         ax.plot(*shares, "o", color=colour(0), label="share in a run of rows")
 
 
-def _draw_fit(ax: "Axes", x: Array, dist: Any, is_curve: bool) -> None:
+def _draw_fit(ax: Axes, x: Array, dist: Any, is_curve: bool) -> None:
     """``x`` is sorted. Unless it decides the distribution, each row gets a range of its own."""
     name, centre = _centre(dist)
     style = "-" if is_curve or np.array_equal(x, centre) else "_"
@@ -73,7 +73,7 @@ def _draw_fit(ax: "Axes", x: Array, dist: Any, is_curve: bool) -> None:
         ax.vlines(x, low, high, color=FIT, alpha=0.22, zorder=0, label=_BAND)
 
 
-def _plot_calibration(fit: LinearFit, sample: Sample, ax: "Axes") -> "Axes":
+def _plot_calibration(fit: LinearFit, sample: Sample, ax: Axes) -> Axes:
     assert sample.labels is not None
     codes, probs = sample.x.astype(np.intp), sample.dist.params["probs"]
     ax.plot([0, 1], [0, 1], color=GUIDE, linewidth=1, label="perfect fit")
@@ -83,7 +83,7 @@ def _plot_calibration(fit: LinearFit, sample: Sample, ax: "Axes") -> "Axes":
     return finish(ax, fit.model, "fitted probability", "share in a run of rows", "upper left")
 
 
-def plot_regression(fit: LinearFit, sample: Sample, name: str, ax: "Axes | None", of: Any) -> "Axes":
+def plot_regression(fit: LinearFit, sample: Sample, name: str, ax: Axes | None, of: Any) -> Axes:
     """Against the predictor that ``of`` names, or the only one, or else the fitted centre."""
     if sample.labels is not None:
         if of is not None:

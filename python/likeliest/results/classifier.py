@@ -76,7 +76,7 @@ class Classifier(Reported, Saveable):
         probs: Array,
         dists: Sequence[Model] | NormalTable,
         is_stopped: bool,
-    ) -> "Classifier":
+    ) -> Classifier:
         """For what a fit found. The checks would take a fifth of a small fit's time."""
         classifier, probs.flags.writeable = object.__new__(cls), False
         classifier._prior = Categorical()._twin(labels=labels, _slots={"probs": probs})

@@ -22,6 +22,7 @@ from .inference import check_level as check_level
 from .text import fit_line, fit_report, summarise
 from .uncertainty import Uncertainty
 
+# Public methods quote these names, since `inspect.signature` would look them up.
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -254,7 +255,7 @@ class Fit(Saveable, Intervals):
 
         return SavedFit, self._kept()
 
-    def __deepcopy__(self, _: Any = None) -> "Fit":
+    def __deepcopy__(self, _: Any = None) -> Fit:
         return self
 
     __copy__ = __deepcopy__
@@ -263,7 +264,7 @@ class Fit(Saveable, Intervals):
         """A readable table of the estimates, their standard errors and the criteria."""
         return summarise(self)
 
-    def gof(self, n_resamples: int = 999, rng: Any = 0) -> "GoodnessOfFit":
+    def gof(self, n_resamples: int = 999, rng: Any = 0) -> "GoodnessOfFit":  # noqa: UP037
         """Test whether the family suits the data, against refits of samples drawn from the fit with ``rng``.
 
         >>> lk.fit(lk.Exponential(), np.linspace(10, 12, 20)).gof().pvalue
@@ -271,7 +272,7 @@ class Fit(Saveable, Intervals):
         """
         return services.provider.goodness_of_fit(self, n_resamples, rng)
 
-    def plot(self, kind: str = "density", ax: "Axes | None" = None, *, of: Any = None) -> "Axes":
+    def plot(self, kind: str = "density", ax: "Axes | None" = None, *, of: Any = None) -> "Axes":  # noqa: UP037
         """Draw the fit over its data (``"density"``), its quantiles against theirs (``"qq"``), or a
         parameter's prior, likelihood and ``"posterior"``. ``of`` names that parameter, or two columns.
 

@@ -16,6 +16,7 @@ from . import services
 from .inference import check_level
 from .text import Report, Reported, grid_report
 
+# Public methods quote these names, since `inspect.signature` would look them up.
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -284,7 +285,7 @@ class Grid(Reported):
         low, high = ends if ends.ndim > 1 else ends.tolist()
         return low, high
 
-    def plot(self, ax: "Axes | None" = None, *, of: Any = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, of: Any = None) -> "Axes":  # noqa: UP037
         """Draw one parameter's prior, likelihood and posterior, or the contours of the posterior of two.
 
         ``of`` names one or two parameters; by default the first two. The others are summed out.

@@ -20,6 +20,7 @@ from .saved import SavedFit
 from .text import Report, Reported, entries, groups_report
 from .uncertainty import Element, Uncertainty
 
+# Public methods quote these names, since `inspect.signature` would look them up.
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -42,7 +43,7 @@ class Records(NamedTuple):
     #: The parameters of the posterior, if there is one.
     posterior: dict[str, Array]
 
-    def taken(self, positions: Array, unseen: "Records | None") -> "Records":
+    def taken(self, positions: Array, unseen: Records | None) -> Records:
         """The given groups. Position −1 takes the one group of ``unseen``, or else NaN."""
 
         def take(own: Any, other: Any) -> Any:
@@ -55,10 +56,10 @@ class Records(NamedTuple):
         return Records(*map(take, self, unseen or Records.unseen({}, {})))
 
     @classmethod
-    def unseen(cls, estimates: dict[str, Array], posterior: dict[str, Array]) -> "Records":
+    def unseen(cls, estimates: dict[str, Array], posterior: dict[str, Array]) -> Records:
         return cls(np.array([UNSEEN]), np.zeros(1), np.zeros(1), np.zeros(1), estimates, {}, {}, posterior)
 
-    def mapped(self, change: Callable[[Array], Array]) -> "Records":
+    def mapped(self, change: Callable[[Array], Array]) -> Records:
         parts = (
             {name: change(value) for name, value in own.items()} if isinstance(own, dict) else change(own)
             for own in cast("tuple[Any, ...]", self)
@@ -233,7 +234,7 @@ class GroupFits(Saveable, Reported):
             model, estimates, outcome, self._freedom, np.array([loglik + outcome.logprior]), uncertainty
         )
 
-    def at(self, keys: Any) -> "GroupFits":
+    def at(self, keys: Any) -> GroupFits:
         """The groups with these keys, in that order. A key that was not seen gets the status ``"unseen"``,
         the shared value of a tied parameter, and otherwise the prior if there is a learned or conjugate one.
 
@@ -291,7 +292,7 @@ class GroupFits(Saveable, Reported):
         results = {name + "_fit" * (name in keys): value for name, value in self._columns(level).items()}
         return frames.build({**keys, **results}, self._keys.library)
 
-    def plot(self, ax: "Axes | None" = None, *, of: str | None = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, of: str | None = None) -> "Axes":  # noqa: UP037
         """Draw how far a learned or conjugate prior shrinks each group; otherwise the estimates in order,
         with their intervals. ``of`` names the parameter.
 

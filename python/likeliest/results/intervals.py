@@ -206,13 +206,12 @@ class _Search:
         start = _ALONG_RAY[heights.index(top)] * end
         simplex = np.vstack([start, start - 0.02 * np.diag(np.where(end < 0, -1, 1))])
         options: Any = {"initial_simplex": simplex, "xatol": 1e-11, "fatol": math.inf}
+
+        def depth(z: Array) -> float:
+            return -self.height(z) if self.fallen(z) <= self.drop else math.inf
+
         with np.errstate(invalid="ignore"):
-            found = minimize(
-                lambda z: -self.height(z) if self.fallen(z) <= self.drop else math.inf,
-                start,
-                method="Nelder-Mead",
-                options=options,
-            )
+            found = minimize(depth, start, method="Nelder-Mead", options=options)
         # Beside a pole the values grow as the search closes in, far past any that the ray has met.
         gain, spread = -found.fun - top, top - min(heights)
         return math.inf if gain > 1e8 * spread else -float(found.fun)

@@ -24,7 +24,7 @@ class Uncertainty(NamedTuple):
     correlation: Array
 
     @classmethod
-    def among(cls, elements: list[Element], stderr: Array, free: list[int], among: Array) -> "Uncertainty":
+    def among(cls, elements: list[Element], stderr: Array, free: list[int], among: Array) -> Uncertainty:
         """From the correlations among the ``free`` elements. The others have none."""
         if len(free) == len(elements):
             order = sorted(range(len(free)), key=free.__getitem__)

@@ -18,7 +18,7 @@ FLOATS = [np.float64, np.float32]
 def weakly_if_needed(fit: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     try:
         return fit(*arguments, **options)
-    except (NoEstimateError, ConvergenceError):
+    except NoEstimateError, ConvergenceError:
         return fit(*arguments, **options, regularize=True)
 
 

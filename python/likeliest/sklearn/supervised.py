@@ -100,7 +100,7 @@ class MAPClassifier(ClassifierMixin, BaseEstimator):
     """Logistic regression, which is multinomial for more than two classes.
 
     Args:
-        prior: A prior for the coefficients. ``lk.Normal(0, C ** 0.5)`` is scikit-learn's L2 penalty.
+        prior: A prior for the coefficients. ``lk.Normal(0, alpha ** -0.5)`` is scikit-learn's L2 penalty.
 
     >>> from likeliest.sklearn import MAPClassifier
     >>> MAPClassifier().fit([[0], [1], [2], [3]], ["a", "a", "b", "b"]).predict([[0.5]]).tolist()

@@ -2,6 +2,12 @@
 
 use crate::simd::slices::{add_scaled, dot, products};
 use crate::simd::{Lanes, with_lanes, with_tiles};
+use smallvec::SmallVec;
+
+#[inline]
+pub fn repeated<const INLINE: usize>(value: f64, count: usize) -> SmallVec<f64, INLINE> {
+    std::iter::repeat_n(value, count).collect()
+}
 
 #[inline(always)]
 pub fn inner(a: &[f64], b: &[f64]) -> f64 {
@@ -114,7 +120,7 @@ pub fn invert(a: &mut [f64], size: usize, least: f64) -> Option<f64> {
         return None;
     }
     let log_determinant = (0..size).map(|i| 2.0 * a[i * size + i].ln()).sum();
-    let mut upper: smallvec::SmallVec<[f64; 16]> = smallvec::smallvec![0.0; size * size];
+    let mut upper: SmallVec<f64, 16> = repeated(0.0, size * size);
     invert_factor(a, size, &mut upper);
     times_transpose(&upper, size, a);
     Some(log_determinant)
@@ -134,7 +140,7 @@ pub fn apply(a: &[f64], b: &[f64], out: &mut [f64]) {
 
 /// Writes A B A, for symmetric A and B.
 pub fn sandwich(a: &[f64], b: &[f64], size: usize, out: &mut [f64]) {
-    let mut half: smallvec::SmallVec<[f64; 16]> = smallvec::smallvec![0.0; size];
+    let mut half: SmallVec<f64, 16> = repeated(0.0, size);
     for (row, a_row) in out.chunks_exact_mut(size).zip(a.chunks_exact(size)) {
         apply(b, a_row, &mut half);
         apply(a, &half, row);

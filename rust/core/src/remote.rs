@@ -11,7 +11,7 @@ pub trait Remote: Sync {
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("plain data always encode")
+    postcard::to_vec(value).expect("plain data always encode")
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

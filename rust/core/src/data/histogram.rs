@@ -31,10 +31,10 @@ pub fn histogram(x: &Column, weights: Option<&Column>, first: f64, bins: usize) 
             fours.iter().for_each(|four| (0..4).for_each(|copy| counts[four[copy] as usize][copy] += 1));
             rest.iter().for_each(|&place| counts[place as usize][0] += 1);
         }
-        let total = |(sums, counts): (&[f64], [u32; 4])| {
+        let total = |(sums, counts): (&[f64; 4], [u32; 4])| {
             sums.iter().sum::<f64>() + f64::from(counts.iter().sum::<u32>())
         };
-        Some(sums.chunks_exact(4).zip(counts).map(total).collect::<Vec<f64>>())
+        Some(sums.as_chunks::<4>().0.iter().zip(counts).map(total).collect::<Vec<f64>>())
     };
     let totals = parallel::reduce(x.len, parallel::span(2, BLOCK).max(8 * bins), count, |all, part| {
         *all = all.take().zip(part).map(|(mut all, part)| {

@@ -4,7 +4,7 @@ use super::{Buffer, Column, Operand};
 use smallvec::SmallVec;
 
 /// The length and stride of each axis, outermost first.
-pub type Axes = SmallVec<[(usize, isize); 4]>;
+pub type Axes = SmallVec<(usize, isize), 4>;
 
 #[derive(Clone)]
 pub struct Walk<'a> {
@@ -102,7 +102,7 @@ impl<'a> Walk<'a> {
         start: usize,
         count: usize,
         scratch: &'b mut Vec<Vec<f64>>,
-    ) -> SmallVec<[Operand<'b>; 4]> {
+    ) -> SmallVec<Operand<'b>, 4> {
         scratch.resize(walks.len(), Vec::new());
         walks.iter().zip(scratch).map(|(walk, scratch)| walk.operand(start, count, scratch)).collect()
     }

@@ -37,7 +37,7 @@ impl Kernel for Blend {
     fn values(&self, query: &Query, out: &mut [f64]) {
         let mut terms = vec![0.0; self.parts.len() * query.len];
         for ((kernel, theta, _), terms) in self.parts.iter().zip(terms.chunks_mut(query.len.max(1))) {
-            let params: SmallVec<[Operand; 4]> = theta.iter().map(|&value| Operand::Shared(value)).collect();
+            let params: SmallVec<Operand, 4> = theta.iter().map(|&value| Operand::Shared(value)).collect();
             kernel.values(&Query { params: &params, ..*query }, terms);
         }
         // The weights' sum is rounded as the terms' is, so a certain event gets exactly zero.

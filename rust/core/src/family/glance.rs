@@ -15,7 +15,7 @@ pub type TwoRows = ([f64; 2], [f64; 2]);
 
 #[derive(Clone)]
 pub struct Starts {
-    pub list: SmallVec<[Theta; 4]>,
+    pub list: SmallVec<Theta, 4>,
     /// How many are always tried. The rest are for when those find no maximum.
     pub always: usize,
     /// Whether the first is the maximum-likelihood estimate of the rows as the glance shows them.
@@ -28,7 +28,7 @@ impl Starts {
     }
 
     pub fn near(theta: &[f64]) -> Self {
-        Self { list: smallvec::smallvec![theta.into()], always: 1, exact: false }
+        Self { list: [theta.into()].into(), always: 1, exact: false }
     }
 
     pub fn and(self, theta: &[f64]) -> Self {

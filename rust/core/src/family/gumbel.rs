@@ -1,6 +1,7 @@
 //! Gumbel, for maxima: F(x) = exp(−exp(−z)).
 
 use super::prelude::*;
+use std::f64::consts::EULER_GAMMA;
 
 pub struct Gumbel;
 
@@ -43,5 +44,5 @@ impl Family<2> for Gumbel {
 pub fn by_moments(data: &Glance) -> [f64; 2] {
     let (mean, sd) = data.moments();
     let scale = (0.78 * sd).max((mean - data.extent.min) / (data.x.len as f64 + 20.0).ln());
-    [mean - 0.5772 * scale, scale]
+    [mean - EULER_GAMMA * scale, scale]
 }

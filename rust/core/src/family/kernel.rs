@@ -2,9 +2,10 @@
 
 use super::{Glance, Known, Spec, Starts, Theta, TwoRows};
 use crate::data::Operand;
+use crate::linalg::repeated;
 use crate::simd::{Jet, Lanes};
 use serde::{Deserialize, Serialize};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// What is known about each row.
 #[derive(Clone, Copy)]
@@ -67,12 +68,12 @@ pub const fn jet_part(i: usize, j: Option<usize>) -> usize {
 pub struct Taylor {
     pub value: f64,
     pub gradient: Theta,
-    pub hessian: SmallVec<[f64; 9]>,
+    pub hessian: SmallVec<f64, 9>,
 }
 
 impl Taylor {
     pub fn zero(size: usize) -> Self {
-        Self { value: 0.0, gradient: smallvec![0.0; size], hessian: smallvec![0.0; size * size] }
+        Self { value: 0.0, gradient: repeated(0.0, size), hessian: repeated(0.0, size * size) }
     }
 
     /// The sum over the lanes, for `size` parameters.

@@ -44,7 +44,7 @@ use compiled::compile;
 use std::sync::Arc;
 
 /// One value for each parameter.
-pub type Theta = smallvec::SmallVec<[f64; 4]>;
+pub type Theta = smallvec::SmallVec<f64, 4>;
 
 /// The family called `name`. `variant` names the alternative parameter in use, where there is a choice.
 pub fn named(name: &str, variant: &str) -> Option<Arc<dyn Kernel>> {

@@ -3,6 +3,7 @@
 use super::prelude::*;
 use crate::data::{Extent, Summary};
 use crate::simd::with_pairs;
+use std::f64::consts::EULER_GAMMA;
 
 pub struct Weibull;
 
@@ -87,7 +88,7 @@ impl Family<2> for Weibull {
         if step.abs() < 0.5 * shape && cumulant.is_finite() && logs.len() == data.x.len {
             return Starts::near(&[shape + step, (mean + cumulant / (shape + step)).exp()]);
         }
-        Starts::near(&[shape, (mean + 0.5772 / shape).exp()])
+        Starts::near(&[shape, (mean + EULER_GAMMA / shape).exp()])
     }
 }
 

@@ -4,9 +4,9 @@
 
 use crate::simd::{Jet, Lanes, polynomial};
 use crate::special::{
-    EULER_GAMMA, log_factorial_bend, log_scaled_bessel, log1pmx, stirling_error, stirling_error_and_pull,
-    versine,
+    log_factorial_bend, log_scaled_bessel, log1pmx, stirling_error, stirling_error_and_pull, versine,
 };
+use std::f64::consts::EULER_GAMMA;
 
 const INFINITY: f64 = f64::INFINITY;
 

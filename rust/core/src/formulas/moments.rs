@@ -2,8 +2,9 @@
 
 use crate::simd::{Jet, Lanes};
 use crate::special::{
-    EULER_GAMMA, HALF_LN_TAU, log_factorial_bend, log_scaled_bessel, stirling_error_and_pull, times_log,
+    HALF_LN_TAU, log_factorial_bend, log_scaled_bessel, stirling_error_and_pull, times_log,
 };
+use std::f64::consts::EULER_GAMMA;
 
 /// (exp(rate · x) − 1) / rate, which is x at a rate of zero.
 #[inline(always)]

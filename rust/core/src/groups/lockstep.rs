@@ -31,7 +31,7 @@ enum Motion {
 pub struct Lockstep<'m> {
     model: &'m Model<'m>,
     calculus: &'m dyn Calculus,
-    known: SmallVec<[Option<f64>; 4]>,
+    known: SmallVec<Option<f64>, 4>,
     motions: [Motion; 3],
 }
 

@@ -5,7 +5,7 @@ use super::record::{HEAD, has_estimate};
 use crate::data::{Source, quantiles};
 use crate::error::{Error, Result};
 use crate::family::{Kind, Starts, Taylor, Theta};
-use crate::linalg::{cholesky, invert, solve};
+use crate::linalg::{cholesky, invert, repeated, solve};
 use crate::objective::{Chart, Likelihood, Sample, Slot};
 use crate::parallel;
 use crate::solve::{
@@ -76,8 +76,7 @@ impl<'a> Profiled<'_, 'a> {
             (0..size).filter(|&i| stderr[i].is_finite() && problem.unknowns[i].kind != Kind::Cusp).collect();
         let mut factor = information(&taylor, &own);
         cholesky(&mut factor, own.len(), 0.0).then_some(())?;
-        let mut follows: Vec<(usize, Theta)> =
-            own.iter().map(|&i| (i, smallvec::smallvec![0.0; size])).collect();
+        let mut follows: Vec<(usize, Theta)> = own.iter().map(|&i| (i, repeated(0.0, size))).collect();
         for &a in &self.tied {
             let mut moves: Theta = own.iter().map(|&i| taylor.hessian[i * size + a]).collect();
             solve(&factor, &mut moves);

@@ -238,7 +238,7 @@ impl<'a> Solution<'a> {
         };
         let unknown = Unknown { kind, bounds, prior: None, kinks: None, is_jagged: false };
         let held = Held { solution: self, data, place, unit, failures: Mutex::default() };
-        let problem = Problem { likelihood: &held, unknowns: smallvec::smallvec![unknown] };
+        let problem = Problem { likelihood: &held, unknowns: [unknown].into() };
         let ends = [0, 1].map(|side| profile_end(&problem, &Starts::near(&[best]), 0, stderr, drop, side));
         // A failed search passes for an impossible value, so an end beside one may be cut short.
         let failures = held.failures.lock().unwrap_or_else(PoisonError::into_inner);

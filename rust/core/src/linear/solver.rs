@@ -127,7 +127,7 @@ impl Solver<'_> {
             let (part, some) = (data.remote.is_some() || data.count > 4.0 * count as f64)
                 .then(|| data.sample(regression, count))??;
             let rough = Options {
-                tol: Some(1e-3 * data.weight / some.count).filter(|_| data.remote.is_none()),
+                tol: data.remote.is_none().then(|| 1e-3 * data.weight / some.count),
                 max_iter: None,
             };
             let found = Solver { objective: &Objective::new(&part, &some, bases), options: &rough, ..*self }
@@ -298,7 +298,7 @@ impl Solver<'_> {
                     .flat_map(|local| local.active.iter().copied())
                     .chain([count])
                     .collect();
-                ascent.local = Some(whole.evaluate(&ascent.point, active)).filter(|_| !is_exact);
+                ascent.local = (!is_exact).then(|| whole.evaluate(&ascent.point, active));
                 ascent.value = ascent.local.as_ref().map_or(f64::INFINITY, |local| local.value);
                 trace = vec![ascent.value];
             } else if is_exact

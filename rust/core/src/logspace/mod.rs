@@ -37,7 +37,7 @@ fn store_pairs<V: Lanes>(first: V, second: V, out: &mut [f64], at: usize) {
     let mut lanes = [[0.0; MAX_WIDTH]; 2];
     first.store(&mut lanes[0]);
     second.store(&mut lanes[1]);
-    for (lane, pair) in out[2 * at..].chunks_exact_mut(2).take(V::WIDTH).enumerate() {
+    for (lane, pair) in out[2 * at..].as_chunks_mut::<2>().0.iter_mut().take(V::WIDTH).enumerate() {
         pair.copy_from_slice(&[lanes[0][lane], lanes[1][lane]]);
     }
 }

@@ -53,8 +53,8 @@ impl Scratch {
 
 impl<'a> Reduction<'a> {
     pub fn new(a: &Table<'a>, b: Option<&Table<'a>>, reduced: &[usize]) -> Self {
-        let kept: SmallVec<[usize; 4]> = (0..a.axes.len()).filter(|axis| !reduced.contains(axis)).collect();
-        let mut reduced: SmallVec<[usize; 4]> = reduced.into();
+        let kept: SmallVec<usize, 4> = (0..a.axes.len()).filter(|axis| !reduced.contains(axis)).collect();
+        let mut reduced: SmallVec<usize, 4> = reduced.into();
         reduced.sort_by_key(|&axis| std::cmp::Reverse(a.axes[axis].1.unsigned_abs()));
         let strides =
             |table: &Table<'a>| Strides { outputs: table.walk_axes(&kept), terms: table.walk_axes(&reduced) };
@@ -206,7 +206,7 @@ impl<'a> Reduction<'a> {
                         .chunks(outputs.len())
                         .take(group.len())
                         .map(|line| (line, None))
-                        .collect::<SmallVec<[_; DEPTH]>>(),
+                        .collect::<SmallVec<_, DEPTH>>(),
                     is_first,
                     ahead,
                 );
@@ -230,7 +230,7 @@ impl<'a> Reduction<'a> {
                     (&scratch.a[..], Some(&scratch.b[..]))
                 }
             });
-            add_rows(&mut sums, &rows.collect::<SmallVec<[_; DEPTH]>>(), is_first, ahead);
+            add_rows(&mut sums, &rows.collect::<SmallVec<_, DEPTH>>(), is_first, ahead);
         }
         sums
     }

@@ -3,6 +3,7 @@
 use crate::family::Kind;
 use crate::objective::{Chart, Prior};
 use crate::special::ln_gammas;
+use std::f64::consts::EULER_GAMMA;
 use std::sync::Arc;
 
 /// The Dirichlet objective from Σ w ln x and, last, Σ w. Its Hessian is `diagonal` plus `common` in every
@@ -42,7 +43,7 @@ pub fn dirichlet_mode(sums: &[f64], prior: Option<&Arc<Prior>>) -> Option<Vec<f6
     let level =
         ln_gammas(&[(logs.len() - 1) as f64 / (2.0 * gap.max(if prior.is_some() { 1e-3 } else { 0.0 }))])[0]
             [1];
-    let inverse_digamma = |y: f64| if y > -2.22 { y.exp() + 0.5 } else { -1.0 / (y + 0.5772) };
+    let inverse_digamma = |y: f64| if y > -2.22 { y.exp() + 0.5 } else { -1.0 / (y + EULER_GAMMA) };
     let mut alpha: Vec<f64> =
         logs.iter().map(|sum| inverse_digamma(level.max(-1.0) + sum / weight)).collect();
     for _ in 0..500 {

@@ -110,7 +110,7 @@ pub struct Held {
 
 /// One free direction in θ: the entries that move together, and a length over which the density changes.
 pub struct Direction {
-    pub entries: SmallVec<[(usize, f64); 2]>,
+    pub entries: SmallVec<(usize, f64), 2>,
     pub kind: Kind,
     pub unit: f64,
 }

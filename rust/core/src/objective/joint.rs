@@ -2,12 +2,13 @@
 
 use super::{Chart, Charts, Likelihood, Sample};
 use crate::family::{Taylor, Theta};
+use crate::linalg::repeated;
 use smallvec::SmallVec;
 
 pub struct Joint<'s, 'a> {
     pub samples: &'s [Sample<'a>],
     /// For each sample, where its parameters lie in the joint vector.
-    pub places: Vec<SmallVec<[usize; 4]>>,
+    pub places: Vec<SmallVec<usize, 4>>,
     size: usize,
 }
 
@@ -32,7 +33,7 @@ impl<'s, 'a> Joint<'s, 'a> {
     pub fn gather(&self, own: impl Fn(usize) -> Theta) -> Theta {
         let mut order: Vec<usize> = (0..self.samples.len()).collect();
         order.sort_by(|&a, &b| self.samples[a].weight.total_cmp(&self.samples[b].weight));
-        let mut theta: Theta = smallvec::smallvec![0.0; self.size];
+        let mut theta: Theta = repeated(0.0, self.size);
         for position in order {
             self.places[position].iter().zip(own(position)).for_each(|(&place, value)| theta[place] = value);
         }

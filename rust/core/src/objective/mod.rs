@@ -23,7 +23,7 @@ pub use validate::{Intake, LARGEST, Observed, check_weights};
 use crate::family::Taylor;
 
 /// One chart for each parameter; `None` for a parameter that is held still.
-pub type Charts = smallvec::SmallVec<[Option<Chart>; 4]>;
+pub type Charts = smallvec::SmallVec<Option<Chart>, 4>;
 
 pub trait Likelihood: Sync {
     fn value(&self, theta: &[f64]) -> f64;

@@ -64,7 +64,7 @@ impl<'a> Model<'a> {
     }
 
     /// Each known value; for one that varies by row, its mean.
-    pub fn known(&self) -> SmallVec<[Option<f64>; 4]> {
+    pub fn known(&self) -> SmallVec<Option<f64>, 4> {
         let typical = |source: &Source| match source {
             Source::Shared(value) => *value,
             Source::PerRow(column) => {

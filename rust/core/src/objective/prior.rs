@@ -23,7 +23,7 @@ pub struct Prior {
 
 impl PriorTerm {
     fn log_density(&self, x: f64) -> f64 {
-        let params: SmallVec<[Operand; 4]> = self.theta.iter().map(|&value| Operand::Shared(value)).collect();
+        let params: SmallVec<Operand, 4> = self.theta.iter().map(|&value| Operand::Shared(value)).collect();
         let mut out = [f64::NEG_INFINITY];
         if self.ends[0] <= x && x <= self.ends[1] {
             self.kernel.values(

@@ -32,7 +32,7 @@ pub struct Sample<'a> {
 #[derive(Default)]
 pub struct Scratch {
     window: [Vec<f64>; 2],
-    params: SmallVec<[Vec<f64>; 4]>,
+    params: SmallVec<Vec<f64>, 4>,
 }
 
 impl Model<'_> {
@@ -219,7 +219,7 @@ impl<'a> Sample<'a> {
     }
 
     fn summary_query<R>(summary: &Summary, theta: &[f64], run: impl FnOnce(&Query) -> R) -> R {
-        let params: SmallVec<[Operand; 4]> = theta.iter().map(|&value| Operand::Shared(value)).collect();
+        let params: SmallVec<Operand, 4> = theta.iter().map(|&value| Operand::Shared(value)).collect();
         run(&Query {
             event: Event::Summarised(summary.spread().map(Operand::Shared)),
             x: Operand::Shared(summary.point()),
@@ -298,7 +298,7 @@ impl Likelihood for Sample<'_> {
         if let Some(stand_in) = &self.stand_in {
             return stand_in.taylor(theta, Some(charts));
         }
-        let seeds: SmallVec<[Seed; 4]> =
+        let seeds: SmallVec<Seed, 4> =
             charts.iter().map(|chart| chart.map_or(Seed::default(), |chart| chart.kernel_seed())).collect();
         self.along(theta, &seeds)
     }

@@ -2,6 +2,7 @@
 
 use crate::data::{BLOCK, Extent, Operand, Walk};
 use crate::family::{Calculus, Event, Kernel, Query, Seed, Taylor};
+use crate::linalg::repeated;
 use crate::parallel;
 use crate::simd::slices::{look_up, small_index, weighted_sum};
 use smallvec::SmallVec;
@@ -12,7 +13,7 @@ pub struct Block<'b> {
     /// With censoring, row i lies between `x[i]` and `upper[i]`.
     pub upper: Option<&'b [f64]>,
     pub weights: Option<&'b [f64]>,
-    pub params: SmallVec<[Operand<'b>; 4]>,
+    pub params: SmallVec<Operand<'b>, 4>,
     pub window: Option<[Operand<'b>; 2]>,
     /// Whether `x` may hold NaN, which adds no term.
     pub has_missing: bool,
@@ -27,7 +28,7 @@ enum Subset<'a> {
     Each,
 }
 
-type Short = SmallVec<[f64; 64]>;
+type Short = SmallVec<f64, 64>;
 type Visit<'a> = &'a mut dyn FnMut(&Query, f64, Subset);
 
 /// Lists the rows that pass a test, without branching on it.
@@ -85,7 +86,7 @@ impl Block<'_> {
         const INF: f64 = f64::INFINITY;
         let (mut rows, mut left) = ([0; BLOCK], low.len());
         let (mut x, mut end) = (Vec::new(), Vec::new());
-        let mut scratch: SmallVec<[Vec<f64>; 4]> = self.params.iter().map(|_| Vec::new()).collect();
+        let mut scratch: SmallVec<Vec<f64>, 4> = self.params.iter().map(|_| Vec::new()).collect();
         for case in 0..4 {
             let rows = match case {
                 _ if left == 0 => break,
@@ -109,7 +110,7 @@ impl Block<'_> {
                 // The lower bound is inclusive.
                 x.iter_mut().for_each(|x| *x = x.ceil() - 1.0);
             }
-            let params: SmallVec<[Operand; 4]> = self
+            let params: SmallVec<Operand, 4> = self
                 .params
                 .iter()
                 .zip(&mut scratch)
@@ -234,7 +235,7 @@ fn expand(
     let Some((x, first, values)) = few_values(is_discrete, query) else {
         return calculus.taylor(query, seeds, weights);
     };
-    let mut totals: Short = smallvec::smallvec![0.0; values.len()];
+    let mut totals: Short = repeated(0.0, values.len());
     match &mut totals[..] {
         [only] => *only = weights.map_or(x.len() as f64, |weights| weighted_sum(weights, None)),
         totals => x.iter().enumerate().for_each(|(row, x)| {

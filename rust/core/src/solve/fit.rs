@@ -8,10 +8,10 @@ use super::{Climb, Halt, Problem, Unknown, direct, rough_estimate};
 use crate::data::{Column, Extent};
 use crate::error::{Error, Result, show};
 use crate::family::{Kind, Starts, Support, Theta};
-use crate::linalg::invert;
+use crate::linalg::{invert, repeated};
 use crate::objective::{Likelihood, Model, Observed, Sample, Slot};
 use crate::parallel;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::f64::consts::{PI, TAU};
 
 /// Above this many rows, the search runs on a subsample and only its result is refined on all of them.
@@ -44,11 +44,11 @@ pub struct Estimate {
     pub loglik: f64,
     pub logprior: f64,
     pub weight: f64,
-    pub trace: SmallVec<[f64; 12]>,
+    pub trace: SmallVec<f64, 12>,
     /// NaN for a parameter that is known or on an edge.
     pub stderr: Theta,
     /// Kept apart from the standard errors, whose squares could overflow.
-    pub correlation: SmallVec<[f64; 9]>,
+    pub correlation: SmallVec<f64, 9>,
 }
 
 pub fn fit(sample: &Sample, start: Option<&[f64]>, options: &Options) -> Result<Estimate> {
@@ -197,7 +197,7 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
     let at_corner = |index: usize| {
         problem.unknowns[index].kinks.as_ref().is_some_and(|kinks| kinks.contains(&climb.theta[index]))
     };
-    let mut interior: SmallVec<[usize; 4]> =
+    let mut interior: SmallVec<usize, 4> =
         (0..size).filter(|&i| is_free(i) && !on_edge(i) && !at_corner(i)).collect();
     let logprior = model.log_prior(&climb.theta);
     let loglik = if model.has_priors() || !climb.value().is_finite() {
@@ -221,9 +221,9 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
             (taylor.hessian[1], taylor.hessian[size]) = (0.0, 0.0);
         }
     }
-    interior.retain(|&mut index| -taylor.hessian[index * size + index] > 1e-13 * sample.weight);
+    interior.retain(|&index| -taylor.hessian[index * size + index] > 1e-13 * sample.weight);
     // At a corner of a user's density the differenced curvature is far more than the objective really bends.
-    interior.retain(|&mut index| {
+    interior.retain(|&index| {
         let fall = || {
             2.0 * climb.value()
                 - direct::beside(
@@ -238,8 +238,8 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
         !problem.is_numerical() || fall() > 0.4
     });
     let mut covariance = information(&taylor, &interior);
-    let (mut stderr, mut correlation): (Theta, SmallVec<[f64; 9]>) =
-        (smallvec![f64::NAN; size], smallvec![f64::NAN; size * size]);
+    let (mut stderr, mut correlation): (Theta, SmallVec<f64, 9>) =
+        (repeated(f64::NAN, size), repeated(f64::NAN, size * size));
     let ridge = ridge_covariance(problem, &climb, &interior, &covariance);
     ridge.inspect(|ridge| covariance.copy_from_slice(ridge));
     if loglik.is_finite() && (ridge.is_some() || invert(&mut covariance, interior.len(), 0.0).is_some()) {

@@ -130,7 +130,7 @@ fn by_products(
         sums
     };
     let sums = parallel::reduce(sample.len(), 64 * BLOCK, sum, |all, part| add_scaled(all, 1.0, &part));
-    let params: SmallVec<[Operand; 4]> =
+    let params: SmallVec<Operand, 4> =
         columns.iter().map(|column| Operand::Rows(&column[..out.len()])).collect();
     let peaks: Vec<f64> = forms.iter().map(|form| form.loc).collect();
     kernel.values(

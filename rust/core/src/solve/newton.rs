@@ -3,8 +3,9 @@
 use super::trust_region::{self, Step};
 use super::{Options, Problem};
 use crate::family::{Taylor, Theta};
+use crate::linalg::repeated;
 use crate::objective::Charts;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 const DEFAULT_ITERATIONS: usize = 300;
 const LARGEST_RADIUS: f64 = 1e12;
@@ -38,14 +39,14 @@ pub struct Climb {
     pub taylor: Taylor,
     pub halt: Halt,
     /// The objective at the start and after each iteration.
-    pub trace: SmallVec<[f64; 12]>,
+    pub trace: SmallVec<f64, 12>,
 }
 
 impl Climb {
     pub fn at(problem: &Problem, theta: Theta, halt: Halt) -> Self {
         let charts = problem.charts(&theta);
         let taylor = problem.taylor(&theta, &charts);
-        Self { trace: smallvec![taylor.value], theta, charts, taylor, halt }
+        Self { trace: [taylor.value].into(), theta, charts, taylor, halt }
     }
 
     pub fn value(&self) -> f64 {
@@ -58,7 +59,7 @@ impl Climb {
 
     /// This climb as the continuation of an earlier one.
     pub fn after(mut self, earlier: &Self) -> Self {
-        self.trace.insert_from_slice(0, &earlier.trace[..earlier.iterations()]);
+        self.trace.insert_from_slice_copy(0, &earlier.trace[..earlier.iterations()]);
         self
     }
 
@@ -79,7 +80,7 @@ impl Climb {
     fn propose(&self, problem: &Problem, radius: f64) -> Step {
         let is_blocked =
             |index: usize, direction: f64| self.bound_towards(problem, index, direction) == self.theta[index];
-        let mut moving: SmallVec<[usize; 4]> = (0..self.theta.len())
+        let mut moving: SmallVec<usize, 4> = (0..self.theta.len())
             .filter(|&i| self.charts[i].is_some() && !is_blocked(i, self.taylor.gradient[i]))
             .collect();
         loop {
@@ -161,7 +162,7 @@ pub fn newton(problem: &Problem, start: Theta, options: &Options) -> Climb {
         return climb;
     }
     let final_step = if problem.likelihood.weight() > 1e5 { 20.0 * FINAL_STEP } else { FINAL_STEP };
-    let mut travelled: Theta = smallvec![0.0; climb.theta.len()];
+    let mut travelled: Theta = repeated(0.0, climb.theta.len());
     let (mut radius, mut last_length, mut flat_steps, mut rejections) = (1.0, 0.0, 0, 0);
     let (halt, is_suspect) = loop {
         let Step { u, curvature } = climb.propose(problem, radius);

@@ -35,7 +35,7 @@ impl Unknown {
 
     /// The parameters of a sample's model. Kinks at the rows take a sort, so they are left out unless asked
     /// for.
-    pub fn of_sample(sample: &Sample, with_kinks: bool) -> SmallVec<[Self; 3]> {
+    pub fn of_sample(sample: &Sample, with_kinks: bool) -> SmallVec<Self, 3> {
         let (model, observed) = (&sample.model, &sample.observed);
         let params = model.spec().params.iter().zip(&model.slots).zip(model.known());
         let unknowns = params.map(|((param, slot), known)| {
@@ -98,7 +98,7 @@ impl Unknown {
     }
 
     /// The parameters of several samples. Those that only a weightless sample has are held at `start`.
-    pub fn of_joint(joint: &Joint, start: &[f64]) -> SmallVec<[Self; 3]> {
+    pub fn of_joint(joint: &Joint, start: &[f64]) -> SmallVec<Self, 3> {
         let mut merged: Vec<Option<Self>> = vec![None; start.len()];
         let mut kinks = vec![Vec::new(); start.len()];
         for (sample, places) in
@@ -126,7 +126,7 @@ impl Unknown {
 #[derive(Clone)]
 pub struct Problem<'a> {
     pub likelihood: &'a dyn Likelihood,
-    pub unknowns: SmallVec<[Unknown; 3]>,
+    pub unknowns: SmallVec<Unknown, 3>,
 }
 
 impl<'a> Problem<'a> {

@@ -57,7 +57,7 @@ fn solve(
             break;
         }
         Operand::Rows(out).take(&rows, &mut x);
-        let params: SmallVec<[Operand; 4]> =
+        let params: SmallVec<Operand, 4> =
             params.iter().zip(&mut scratch).map(|(param, scratch)| param.take(&rows, scratch)).collect();
         for (event, values) in
             [(if upper { Event::Above } else { Event::AtMost }, &mut tails), (Event::Equal, &mut steps)]

@@ -1,10 +1,10 @@
 //! The step that maximises a quadratic within a ball (Moré and Sorensen, 1983).
 
 use crate::family::{Taylor, Theta};
-use crate::linalg::{cholesky, eigen, solve};
-use smallvec::{SmallVec, smallvec};
+use crate::linalg::{cholesky, eigen, repeated, solve};
+use smallvec::SmallVec;
 
-type Matrix = SmallVec<[f64; 9]>;
+type Matrix = SmallVec<f64, 9>;
 
 pub struct Step {
     /// Zero for the parameters that do not move.
@@ -27,12 +27,12 @@ pub fn step(taylor: &Taylor, moving: &[usize], radius: f64, precision: f64) -> S
     if cholesky(&mut factor, size, precision) {
         solve(&factor, &mut u);
         let least = (0..size).map(|i| factor[i * size + i].powi(2)).fold(f64::INFINITY, f64::min);
-        curvature = Some(least).filter(|_| u.iter().map(|u| u * u).sum::<f64>() <= radius * radius);
+        curvature = (u.iter().map(|u| u * u).sum::<f64>() <= radius * radius).then_some(least);
     }
     if curvature.is_none() {
         u = on_sphere(information(taylor, moving), &gradient, radius);
     }
-    let mut full: Theta = smallvec![0.0; taylor.gradient.len()];
+    let mut full: Theta = repeated(0.0, taylor.gradient.len());
     moving.iter().zip(u).for_each(|(&i, u)| full[i] = u);
     Step { u: full, curvature }
 }

@@ -1,11 +1,10 @@
 //! The gamma function, as Stirling's formula and its error.
 
 use crate::simd::{Jet, Lanes, Mask, Real, Scalar, Unary, polynomial};
+use std::f64::consts::EULER_GAMMA;
 
 /// ½ ln 2π.
 pub const HALF_LN_TAU: f64 = 0.9189385332046728;
-
-pub const EULER_GAMMA: f64 = 0.5772156649015329;
 
 /// (−1)ᵏ ζ(k) / k from k = 2 on: enough terms for arguments below 0.2 (DLMF 5.7.3).
 const ZETAS: [f64; 22] = [

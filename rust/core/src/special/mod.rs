@@ -10,7 +10,7 @@ mod normal;
 pub use angles::{arctangent, of_half_angle, sine, versine};
 pub use bessel::log_scaled_bessel;
 pub use gamma::{
-    EULER_GAMMA, HALF_LN_TAU, factorial_excess, ln_gamma, ln_gammas, log_factorial_bend, stirling_error,
+    HALF_LN_TAU, factorial_excess, ln_gamma, ln_gammas, log_factorial_bend, stirling_error,
     stirling_error_and_pull,
 };
 pub use incomplete::{BetaSide, beta_fraction, log_beta_tail, log_gamma_tail};

@@ -62,7 +62,7 @@ pub fn full_logs<V: Lanes, const R: usize>(
     logs: &mut [f64],
 ) {
     let (d, rows) = (columns.len(), R * V::WIDTH);
-    for (start, logs) in (0..).step_by(TILE).zip(logs.chunks_exact_mut(TILE)) {
+    for (start, logs) in (0..).step_by(TILE).zip(logs.as_chunks_mut::<TILE>().0) {
         // Each `R` vectors of rows get their centred columns end to end.
         for (j, (&column, &mean)) in columns.iter().zip(mean).enumerate() {
             let (x, work) = (&cells[column][start..start + TILE], &mut work[j * rows..]);
@@ -79,7 +79,8 @@ pub fn full_logs<V: Lanes, const R: usize>(
                 let (mut z, above) = ([[V::splat(0.0); R]; WAYS], WAYS * panel);
                 let ((factors, corner), (centred, last)) =
                     (factors.split_at(above * WAYS), work.split_at(above * rows));
-                for (factors, centred) in factors.chunks_exact(WAYS).zip(centred.chunks_exact(rows)) {
+                for (factors, centred) in factors.as_chunks::<WAYS>().0.iter().zip(centred.chunks_exact(rows))
+                {
                     add_products(&mut z, 0, factors, centred);
                 }
                 for j in 0..WAYS {
@@ -126,7 +127,7 @@ pub fn diagonal_logs<V: Lanes, const MISSING: bool>(
     for part in (0..TILE).step_by(WAYS * V::WIDTH) {
         let mut squares = [V::splat(0.0); WAYS];
         for (((x, &mean), &inverse), &cost) in
-            tile.chunks_exact(TILE).zip(mean).zip(terms).zip(&terms[mean.len()..])
+            tile.as_chunks::<TILE>().0.iter().zip(mean).zip(terms).zip(&terms[mean.len()..])
         {
             for way in 0..WAYS {
                 let x = V::load(&x[part + way * V::WIDTH..]);

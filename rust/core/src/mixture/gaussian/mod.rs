@@ -127,7 +127,7 @@ impl Gaussians {
             out.extend(cov.iter().map(|variance| 1.0 / variance));
             return log_norm.is_finite().then_some(log_norm);
         }
-        let (mut factor, mut upper) = (update::Matrix::from_slice(cov), update::Matrix::from_slice(cov));
+        let (mut factor, mut upper) = (update::Matrix::from(cov), update::Matrix::from(cov));
         if !cholesky(&mut factor, d, 0.0) {
             return None;
         }
@@ -148,7 +148,7 @@ impl Gaussians {
         block.work.reshape(1, self.d() * TILE);
         with_lanes!(V => {
             for start in (0..block.padded).step_by(TILE) {
-                for (tile, &column) in block.work[0].chunks_exact_mut(TILE).zip(&self.columns) {
+                for (tile, &column) in block.work[0].as_chunks_mut::<TILE>().0.iter_mut().zip(&self.columns) {
                     tile.copy_from_slice(&block.cells[column][start..start + TILE]);
                 }
                 for (member, own) in self.members.iter().zip(self.unpack(prepared)) {

@@ -1,17 +1,17 @@
 //! The Gaussian M-step and score, from moments and priors.
 
 use super::{Gaussians, LEAST_PIVOT, Structure};
-use crate::linalg::{apply, cholesky, invert, sandwich, solve};
+use crate::linalg::{apply, cholesky, invert, repeated, sandwich, solve};
 use crate::mixture::group::{Effort, Expectation, Failure, sharing};
 use crate::parallel::pieces;
 use crate::simd::slices::{add_scaled, weighted_sum};
 use crate::special::{HALF_LN_TAU, ln_gammas};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::f64::consts::{LN_2, PI};
 use std::ops::Range;
 use std::sync::Arc;
 
-pub type Matrix = SmallVec<[f64; 16]>;
+pub type Matrix = SmallVec<f64, 16>;
 
 /// A multivariate normal prior.
 pub struct MeanPrior {
@@ -97,9 +97,9 @@ impl Gaussians {
         theta: &[f64],
     ) -> (Matrix, Matrix) {
         let d = self.d();
-        let mut weights: Matrix = smallvec![prior.map_or(0.0, |prior| prior.count); d];
+        let mut weights: Matrix = repeated(prior.map_or(0.0, |prior| prior.count), d);
         let mut scatter: Matrix =
-            prior.map_or(smallvec![0.0; self.cov_len()], |prior| Matrix::from_slice(&prior.scatter));
+            prior.map_or(repeated(0.0, self.cov_len()), |prior| Matrix::from(&prior.scatter[..]));
         for position in first..first + count {
             let (moments, mean) =
                 (self.moments_of(of, position), &theta[self.members[position].offset..][..d]);
@@ -145,7 +145,7 @@ impl Gaussians {
         for (first, set) in
             sharing(&self.members, self.tied_mean).filter(|(_, set)| set[0].model.mean.is_free())
         {
-            let (old, prior) = (Matrix::from_slice(&theta[set[0].offset..][..d]), set[0].model.mean.prior());
+            let (old, prior) = (Matrix::from(&theta[set[0].offset..][..d]), set[0].model.mean.prior());
             let mut mean = old.clone();
             if set.len() == 1 && prior.is_none() {
                 let own = self.moments_of(of, first);
