@@ -408,3 +408,12 @@ def test_a_matrix_gives_the_classifier_that_its_columns_do(unit, weights):
 def test_too_many_classes_are_refused():
     with pytest.raises(lk.DataError, match="4096"):
         lk.fit_classifier(NAIVE, np.arange(10_000.0)[:, None], np.arange(10_000) // 2)
+
+
+@pytest.mark.parametrize("model", [NAIVE, lk.MultivariateNormal(structure="diag")])
+def test_a_row_with_no_cell_is_an_exact_tie(model):
+    for seed in range(10):
+        classifier = lk.fit_classifier(
+            model, np.random.default_rng(seed).normal(size=(60, 3)), np.arange(60) % 3
+        )
+        assert classifier.predict(np.full((1, 3), np.nan)) == [0]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -360,3 +361,50 @@ def test_many_pairs_of_keys_are_looked_up():
     assert_array_equal(fits.at(asked).params["rate"], np.tile([7, 5, 3, np.nan], 400))
     with pytest.raises(lk.DataError, match="has 1 keys, but the first has 2"):
         fits.at({"shop": ["a", "b"], "day": [1]})
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda ticks: pl.Series(ticks).cast(pl.Datetime("ns", "UTC")),
+        lambda ticks: pl.Series(ticks).cast(pl.Duration("ns")),
+        lambda ticks: pl.Series(ticks).cast(pl.Time),
+        lambda ticks: pa.array(ticks).cast(pa.time64("ns")),
+        lambda ticks: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(ticks).cast(pa.time64("ns")))),
+    ],
+    ids=["zoned", "durations", "times", "Arrow times", "Arrow times in pandas"],
+)
+def test_times_that_python_would_merge_are_refused(hold, copies):
+    x, coarse, fine = [1, 5] * copies, hold([1000, 2000] * copies), hold([1000, 1001] * copies)
+    fits = lk.fit_groups(lk.Poisson(), x, by=coarse)
+    assert_array_equal(fits.at(coarse).params["rate"], x)
+    for call in (
+        lambda: lk.fit_groups(lk.Poisson(), x, by=fine),
+        lambda: fits.at(fine),
+        lambda: lk.fit(lk.Categorical(), fine),
+    ):
+        with pytest.raises(lk.DataError, match="finer than a microsecond"):
+            call()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [pd.Timestamp.min, pd.Timestamp("2020")],
+        [pd.Timedelta(1), pd.Timedelta(2)],
+        [pd.Period("2020"), pd.Period("2021")],
+        [pd.Interval(0, 1), pd.NA],
+        np.array([1, 2], "M8[as]"),
+        np.array(["2020-01", "2020-02"], "M8[M]"),
+        pl.Series([2**100, 2**100 + 1], dtype=pl.Int128),
+        [Decimal(1), Decimal("NaN")],
+    ],
+    ids=["stamps", "spans", "periods", "intervals", "attoseconds", "months", "128 bits", "decimals"],
+)
+def test_rarer_keys_are_grouped_and_found(keys):
+    fits = lk.fit_groups(lk.Poisson(), [1, 5], by=keys)
+    assert_array_equal(fits.at(keys[::-1]).params["rate"], [5, 1])
+    assert fits[keys[1]].params["rate"] == 5
+    with pytest.raises(lk.DataError, match="cannot be a label"):
+        fits.at([{1}, 1])

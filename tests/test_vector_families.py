@@ -409,3 +409,20 @@ def test_thousands_of_columns_have_errors_but_save_no_correlations_unasked():
     fit = lk.fit(lk.Independent(lk.Normal()), x)
     assert_allclose(list(fit.stderr.values())[::2], x.std(axis=0) / 20**0.5, rtol=1e-12)
     assert len(fit.to_json()) < 10**6
+
+
+@pytest.mark.parametrize("kind", ["plain", "thin", "offset"])
+def test_a_normal_fit_has_the_textbook_covariance_on_awkward_rows(kind):
+    fit = lk.fit(lk.MultivariateNormal(), awkward_rows(kind))
+    cov, (i, j) = fit.params["cov"], np.tril_indices(3)
+    among = cov[np.ix_(i, i)] * cov[np.ix_(j, j)] + cov[np.ix_(i, j)] * cov[np.ix_(j, i)]
+    assert_allclose(fit.cov, linalg.block_diag(cov, among) / fit.n, rtol=1e-12)
+
+
+@pytest.mark.parametrize("structure", ["full", "diag", "spherical"])
+def test_a_normal_fits_covariance_is_that_of_its_differenced_score(structure):
+    model = lk.MultivariateNormal(structure=structure)
+    blank_row = np.vstack([ROWS, [MEAN[0], np.nan, np.nan]])
+    # A row of almost no weight with gaps takes away the closed form.
+    differenced = lk.fit(model, blank_row, weights=np.r_[np.ones(60), 1e-12], nan_policy="omit")
+    assert_allclose(lk.fit(model, ROWS).cov, differenced.cov, rtol=1e-5, atol=1e-8)

@@ -73,8 +73,10 @@ def unwrap(value: Any, name: str, as_floats: bool = False) -> Array:
 
 
 def is_missing(value: Any) -> bool:
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+    if value is None or (kind := type(value).__name__) in ("NAType", "NaTType"):
         return True
+    if kind == "Decimal":
+        return bool(value.is_nan())
     return isinstance(value, _NULLABLE) and bool(value != value)
 
 

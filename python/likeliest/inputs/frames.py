@@ -24,7 +24,8 @@ def is_foreign(value: Any) -> bool:
 
 @functools.lru_cache(256)
 def _is_foreign_type(kind: type) -> bool:
-    return any(base.__module__.partition(".")[0] in _LIBRARIES for base in kind.__mro__)
+    is_scalar = not (hasattr(kind, "__len__") or kind.__name__ == "LazyFrame")
+    return not is_scalar and any(base.__module__.partition(".")[0] in _LIBRARIES for base in kind.__mro__)
 
 
 @functools.lru_cache(256)
@@ -93,6 +94,10 @@ def float_columns(value: Any) -> dict[Any, NDArray[Any]] | None:
     return found if is_readable else None
 
 
+def _is_numpys(dtype: Any) -> bool:
+    return bool(dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)))
+
+
 def numbers(value: Any, name: str) -> NDArray[Any]:
     """A column as a vector or a frame as a matrix, with NaN for nulls. Text and dates are left for the caller
     to refuse."""
@@ -107,14 +112,41 @@ def numbers(value: Any, name: str) -> NDArray[Any]:
         parts = [numbers(column, name) for column in series.iter_columns()]
         return np.stack(parts).T if parts else np.empty((0, 0))
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
-        is_plain = (series.dtype.is_float() or series.dtype.is_integer()) and not series.null_count()
+        is_plain = _is_numpys(series.dtype) and not series.null_count()
         array: NDArray[Any] = (series if is_plain else series.cast(nw.Float64)).to_numpy()
         return array
-    return np.array(labels(series, name), dtype=object)
+    return np.array(_objects(series, name), dtype=object)
 
 
 def labels(value: Any, name: str) -> list[Any]:
-    """A column's values as Python objects, with ``None`` for nulls."""
+    """A column's values as Python objects, with ``None`` for nulls. Those that would merge are refused."""
+    if (ticks := _nanoseconds(value)) is not None and (ticks % 1000).any():
+        raise DataError(
+            f"{name} holds times finer than a microsecond, which Python's own cannot tell apart; "
+            "round them, or cast them to integers"
+        )
+    return _objects(value, name)
+
+
+def _nanoseconds(value: Any) -> Any:
+    """The ticks of a column of times that its library would cut to microseconds."""
+    native = value.to_native() if _role(type(value)) == "narwhals.Series" else value  # type: ignore[arg-type]
+    if _role(type(native)) == "polars.Series":  # type: ignore[arg-type]
+        is_fine = type(native.dtype).__name__ == "Time" or getattr(native.dtype, "time_unit", None) == "ns"
+        return native.to_physical().drop_nulls().to_numpy() if is_fine else None
+    kind = (
+        getattr(native.dtype, "pyarrow_dtype", None)
+        if hasattr(native, "dtype")
+        else getattr(native, "type", None)
+    )
+    if kind is None or str(kind) != "time64[ns]":
+        return None
+    import pyarrow as pa
+
+    return pa.chunked_array(_wrap(native, "x").to_native()).cast("int64").drop_null().to_numpy()
+
+
+def _objects(value: Any, name: str) -> list[Any]:
     role = _role(type(value))  # type: ignore[arg-type]
     series = value if role in _COLUMNS else _wrap(value, name)
     values: list[Any] = series.to_list()
@@ -165,7 +197,7 @@ def plain_keys(series: Any) -> NDArray[Any] | None:
     dtype = series.dtype
     if dtype == nw.Date or (dtype == nw.Datetime and not dtype.time_zone):
         return np.asarray(series.to_numpy())
-    is_plain = dtype.is_float() or (dtype.is_integer() and not series.null_count())
+    is_plain = dtype.is_float() or (_is_numpys(dtype) and not series.null_count())
     return numbers(series, "by") if is_plain else None
 
 

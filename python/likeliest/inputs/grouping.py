@@ -15,6 +15,10 @@ from .labels import Labelled, ordered, plain, text_ranks
 from .table import Observations
 
 _FEW_KEYS = 1000
+_ATTOSECONDS = {
+    **{unit: 1000**power for power, unit in enumerate(("as", "fs", "ps", "ns", "us", "ms", "s"))},
+    **{unit: seconds * 10**18 for unit, seconds in (("m", 60), ("h", 3600), ("D", 86400))},
+}
 
 
 def objects(values: Any) -> Array:
@@ -86,9 +90,12 @@ class GroupKeys:
     def _look_up(self, asked: GroupKeys) -> Array:
         columns = [_canonical(array) for array in asked.arrays.values()]
         found = self._positions.get
-        return np.array(
-            [found(key, -1) for key in (zip(*columns) if len(columns) > 1 else columns[0])], np.intp
-        )
+        try:
+            return np.array(
+                [found(key, -1) for key in (zip(*columns) if len(columns) > 1 else columns[0])], np.intp
+            )
+        except TypeError as error:
+            raise DataError(f"keys holds a value that cannot be a label: {error}") from None
 
 
 def _hashable(array: Array) -> list[Any]:
@@ -101,12 +108,14 @@ def _canonical(array: Array) -> list[Any]:
     if array.dtype.kind in "biuUS":
         return array.tolist()  # type: ignore[no-any-return]
     if array.dtype.kind == "M":
-        seconds = array.astype("datetime64[s]")
-        nanoseconds = (array - seconds).astype("timedelta64[ns]")
-        parts = zip(
-            np.isnat(array).tolist(), *(own.astype(np.int64).tolist() for own in (seconds, nanoseconds))
+        if np.datetime_data(array.dtype)[0] not in _ATTOSECONDS:
+            array = array.astype("datetime64[D]")
+        unit, count = np.datetime_data(array.dtype)
+        pairs, size = (
+            zip(np.isnat(array).tolist(), array.astype(np.int64).tolist()),
+            count * _ATTOSECONDS[unit],
         )
-        return [None if is_null else (np.datetime64, whole, rest) for is_null, whole, rest in parts]
+        return [None if is_null else (np.datetime64, ticks * size) for is_null, ticks in pairs]
 
     def canonical(key: Any) -> Any:
         if type(key) in (str, int):

@@ -138,6 +138,11 @@ pub trait Group: Send + Sync {
     /// Replaces the θ of `closed_form` with its standard errors.
     fn closed_errors(&self, _weight: f64, _theta: &mut [f64]) {}
 
+    /// The correlation of two of its entries that lead their directions.
+    fn closed_correlation(&self, _theta: &[f64], _entries: [usize; 2]) -> f64 {
+        f64::NAN
+    }
+
     /// Whether a free parameter can come to rest on an end of its range.
     fn has_edges(&self) -> bool {
         true

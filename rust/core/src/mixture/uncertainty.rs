@@ -18,6 +18,14 @@ pub const MOST_PARAMETERS: usize = 2000;
 /// singular.
 pub type Covariance = (Vec<Vec<(usize, f64)>>, Option<Vec<f64>>);
 
+/// Each entry's standard error, if θ is the rows' estimate in closed form.
+fn closed_errors(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Option<Vec<f64>> {
+    let (mut errors, _) = mixture.closed_form(rows).filter(|(own, _)| own == theta)?;
+    mixture.groups[0].closed_errors(rows.weight, &mut errors);
+    errors[0] = f64::NAN;
+    Some(errors)
+}
+
 pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covariance> {
     let geometry = Geometry::of(mixture, theta);
     let free: Vec<&Direction> = geometry.directions.iter().filter(|direction| direction.unit > 0.0).collect();
@@ -26,6 +34,12 @@ pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covar
             "this model has {} free parameters, and standard errors are limited to {MOST_PARAMETERS}",
             free.len()
         )));
+    }
+    if let Some(errors) = closed_errors(mixture, rows, theta) {
+        let moves = |own: &&Direction| own.entries.iter().map(|&(entry, _)| (entry, errors[entry])).collect();
+        let pairs = free.iter().flat_map(|a| free.iter().map(|b| [a.entries[0].0, b.entries[0].0]));
+        let correlations = pairs.map(|pair| mixture.groups[0].closed_correlation(theta, pair));
+        return Ok((free.iter().map(moves).collect(), Some(correlations.collect())));
     }
     let near = mixture.prepare(theta).ok_or_else(|| Error::Invalid("the estimate is degenerate".into()))?;
     let (gradient, linear) = (mixture.gradients(rows, &near), geometry.linear(theta));
@@ -90,9 +104,8 @@ pub fn covariance(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> Result<Covar
 
 /// Replaces θ with its standard errors, or with NaN where there are none.
 pub fn standard_errors(mixture: &Mixture, rows: &Rows, theta: &mut [f64]) {
-    if mixture.closed_form(rows).is_some_and(|(own, _)| own == theta) {
-        theta[0] = f64::NAN;
-        return mixture.groups[0].closed_errors(rows.weight, theta);
+    if let Some(errors) = closed_errors(mixture, rows, theta) {
+        return theta.copy_from_slice(&errors);
     }
     let found = covariance(mixture, rows, theta);
     theta.fill(f64::NAN);

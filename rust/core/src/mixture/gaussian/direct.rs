@@ -75,4 +75,24 @@ impl Gaussians {
         }
         mean.iter_mut().for_each(|spread| *spread /= weight.sqrt());
     }
+
+    /// Between two estimates, from Cov(Σᵢⱼ, Σₖₗ) ∝ Σᵢₖ Σⱼₗ + Σᵢₗ Σⱼₖ. Means and covariances are independent.
+    pub(super) fn direct_correlation(&self, theta: &[f64], entries: [usize; 2]) -> f64 {
+        let (d, member) = (self.d(), &self.members[0]);
+        if !self.is_full() {
+            return f64::from(entries[0] == entries[1]);
+        }
+        let cov = self.cov(member, theta);
+        let rho = |i: usize, j: usize| cov[i * d + j] / cov[i * d + i].sqrt() / cov[j * d + j].sqrt();
+        // The mean is row 0, and row i + 1 is that of the covariance.
+        match entries.map(|entry| ((entry - member.offset) / d, (entry - member.offset) % d)) {
+            [(0, i), (0, j)] => rho(i, j),
+            [(0, _), _] | [_, (0, _)] => 0.0,
+            [(i, j), (k, l)] => {
+                let (i, k) = (i - 1, k - 1);
+                (rho(i, k) * rho(j, l) + rho(i, l) * rho(j, k))
+                    / (rho(i, j).hypot(1.0) * rho(k, l).hypot(1.0))
+            }
+        }
+    }
 }

@@ -133,13 +133,13 @@ pub fn diagonal_logs<V: Lanes, const MISSING: bool>(
                 let x = V::load(&x[part + way * V::WIDTH..]);
                 let z = (x - mean) * inverse;
                 squares[way] = if MISSING {
-                    V::select(x.is_nan(), squares[way] - cost, z.mul_add(z, squares[way]))
+                    V::select(x.is_nan(), squares[way], z.mul_add(z, squares[way] + cost))
                 } else {
                     z.mul_add(z, squares[way])
                 };
             }
         }
-        finish(squares, log_norm, &mut logs[part..]);
+        finish(squares, if MISSING { 0.0 } else { log_norm }, &mut logs[part..]);
     }
 }
 

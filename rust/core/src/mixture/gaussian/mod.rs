@@ -251,6 +251,10 @@ impl Group for Gaussians {
         self.direct_errors(weight, theta);
     }
 
+    fn closed_correlation(&self, theta: &[f64], entries: [usize; 2]) -> f64 {
+        self.direct_correlation(theta, entries)
+    }
+
     fn fills_gaps(&self) -> bool {
         self.is_full()
     }
