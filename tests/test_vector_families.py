@@ -426,3 +426,18 @@ def test_a_normal_fits_covariance_is_that_of_its_differenced_score(structure):
     # A row of almost no weight with gaps takes away the closed form.
     differenced = lk.fit(model, blank_row, weights=np.r_[np.ones(60), 1e-12], nan_policy="omit")
     assert_allclose(lk.fit(model, ROWS).cov, differenced.cov, rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_repeated_calls_tell_one_row_from_a_column(width):
+    dist, twin = (
+        kind(MEAN[:width], COV[:width, :width]) for kind in (lk.MultivariateNormal, stats.multivariate_normal)
+    )
+    mixture = lk.Mixture([dist, dist], weights=[0.25, 0.75])
+    for x in [ROWS[0], ROWS[:3, :width], ROWS[1], ROWS[:6, :width].reshape(2, 3, width)] * 2:
+        want = twin.logpdf(x)
+        assert np.shape(dist.logpdf(x)) == np.shape(want)
+        assert_allclose(dist.logpdf(x), want, rtol=1e-13)
+        assert_allclose(
+            mixture.responsibilities(x), np.broadcast_to([0.25, 0.75], (*np.shape(want), 2)), strict=True
+        )

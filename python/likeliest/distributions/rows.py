@@ -118,10 +118,13 @@ class RowModel(Model):
         return {}
 
     def _predict(self, x: Any, output: str) -> Array:
-        if type(x) is np.ndarray and x.ndim and x.dtype.kind == "f":
-            compiled = self._compiled_for_matrices.get(x.shape[1:])
-            if compiled is not None:
-                return compiled.predict(([as_numbers(x, "x")], None, None, True, None, None), output)
+        is_array = type(x) is np.ndarray and x.ndim > 0
+        if is_array and x.dtype.kind == "f":
+            is_one_row = x.ndim == 1 and len(x) > 1 and x.shape in self._compiled_for_matrices
+            rows = x[None] if is_one_row else x
+            if (compiled := self._compiled_for_matrices.get(rows.shape[1:])) is not None:
+                found = compiled.predict(([as_numbers(rows, "x")], None, None, True, None, None), output)
+                return found[0, ...] if is_one_row else found
         is_reusable, (table, shape) = self._compiled_is_reusable, self._table(x)
         layout = self._compiled_layouts.get(table.keys) if is_reusable else None
         if layout is None:
@@ -130,14 +133,9 @@ class RowModel(Model):
             if is_reusable:
                 self._compiled_layouts[table.keys] = layout
         result = layout.predict(table, output)
-        if (
-            is_reusable
-            and layout.is_plain
-            and type(x) is np.ndarray
-            and x.ndim
-            and shape in (None, x.shape)
-            and (self._own_keys() is None or (table.matrix is x and layout.plain_keys == table.keys))
-            and len(result) == len(x)
-        ):
-            self._compiled_for_matrices[x.shape[1:]] = layout.bind(table)[0]
+        is_as_it_came = (
+            is_array and x.ndim <= 2 and table.matrix is not None and layout.plain_keys == table.keys
+        )
+        if is_reusable and is_as_it_came and layout.is_plain:
+            self._compiled_for_matrices[x.shape[1:] if shape != () else x.shape] = layout.bind(table)[0]
         return result if shape is None else result.reshape(shape + result.shape[1:])
