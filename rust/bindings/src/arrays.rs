@@ -8,7 +8,9 @@ use numpy::{
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::{Borrowed, ffi};
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 pub type Output<'py> = Bound<'py, PyArrayDyn<f64>>;
@@ -116,17 +118,25 @@ fn length(value: &Bound<'_, PyAny>) -> Option<usize> {
         .ok()
 }
 
-/// Passes each item of a plain list or tuple to `write` with its place, if there are as many of both.
+/// Passes each item of a plain list or tuple to `write` with its place, if there are as many of both. Items are
+/// borrowed, since under the stable ABI each change to a reference count is a call.
 fn zip_items<'py, P>(
     items: &Bound<'py, PyAny>,
     places: impl ExactSizeIterator<Item = P>,
-    write: impl Fn((P, Bound<'py, PyAny>)) -> Option<()>,
+    write: impl Fn(P, &Bound<'py, PyAny>) -> Option<()>,
 ) -> Option<()> {
     (length(items)? == places.len()).then_some(())?;
-    match items.cast_exact::<PyList>() {
-        Ok(list) => places.zip(list).try_for_each(write),
-        Err(_) => places.zip(items.cast_exact::<PyTuple>().ok()?).try_for_each(write),
+    if let Ok(tuple) = items.cast_exact::<PyTuple>() {
+        return places.zip(tuple.iter_borrowed()).try_for_each(|(place, item)| write(place, &item));
     }
+    let write_at = |(index, place)| {
+        // SAFETY: `items` is a list of this length, and it keeps each item alive. No other thread can change it
+        // meanwhile, and `write` reads only plain lists, tuples and numbers, which runs no Python code.
+        let item =
+            unsafe { Borrowed::from_ptr_or_opt(items.py(), ffi::PyList_GetItem(items.as_ptr(), index)) };
+        write(place, &*item?)
+    };
+    with_critical_section(items, || (0..).zip(places).try_for_each(write_at))
 }
 
 /// A list or tuple, or one of equally long ones, of nothing but floats or nothing but integers, as NumPy would
@@ -135,11 +145,11 @@ fn zip_items<'py, P>(
 pub fn uniform_list<'py>(list: &Bound<'py, PyAny>, may_mix: bool) -> Option<Bound<'py, PyAny>> {
     fn gathered<'py, T: Element>(
         list: &Bound<'py, PyAny>,
-        read: impl Fn(Bound<'py, PyAny>) -> Option<T>,
+        read: impl Fn(&Bound<'py, PyAny>) -> Option<T>,
     ) -> Option<Bound<'py, PyAny>> {
         let (count, first) = (length(list)?, list.get_item(0).ok()?);
         let width = length(&first);
-        read(if width.is_some() { first.get_item(0).ok()? } else { first })?;
+        read(&if width.is_some() { first.get_item(0).ok()? } else { first })?;
         // One row repeated by reference can claim more cells than memory holds.
         width.is_none_or(|width| count * width < 1 << 27).then_some(())?;
         // NumPy's allocator asks for huge pages, which matters more than the reading.
@@ -147,11 +157,11 @@ pub fn uniform_list<'py>(list: &Bound<'py, PyAny>, may_mix: bool) -> Option<Boun
         let array = PyArrayDyn::<T>::zeros(list.py(), &shape[..], false);
         let mut values = array.readwrite();
         let copy = |from: &Bound<'py, PyAny>, to: &mut [T]| {
-            zip_items(from, to.iter_mut(), |(value, item)| read(item).map(|read| *value = read))
+            zip_items(from, to.iter_mut(), |value, item| read(item).map(|read| *value = read))
         };
         match (values.as_slice_mut().ok()?, width) {
             (to, None) => copy(list, to)?,
-            (to, Some(width)) => zip_items(list, to.chunks_mut(width), |(to, row)| copy(&row, to))?,
+            (to, Some(width)) => zip_items(list, to.chunks_mut(width), |to, row| copy(row, to))?,
         }
         Some(array.into_any())
     }
