@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, ParamSpec
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from .model import Model
 from .numerics import first_true, highest, integrate, uniform_shares
 
 _MOST_TERMS = 10**7
-P = ParamSpec("P")
 
 
 def formula[**P](method: Callable[P, Any]) -> Callable[P, Floats]:

@@ -128,18 +128,20 @@ def labels(value: Any, name: str) -> list[Any]:
     return _objects(value, name)
 
 
+def _arrow_type(native: Any) -> str:
+    """The name of a column's type in Arrow, if Arrow holds it."""
+    if hasattr(native, "dtype"):
+        return str(getattr(native.dtype, "pyarrow_dtype", ""))
+    return str(getattr(native, "type", ""))
+
+
 def _nanoseconds(value: Any) -> Any:
     """The ticks of a column of times that its library would cut to microseconds."""
     native = value.to_native() if _role(type(value)) == "narwhals.Series" else value  # type: ignore[arg-type]
     if _role(type(native)) == "polars.Series":  # type: ignore[arg-type]
         is_fine = type(native.dtype).__name__ == "Time" or getattr(native.dtype, "time_unit", None) == "ns"
         return native.to_physical().drop_nulls().to_numpy() if is_fine else None
-    kind = (
-        getattr(native.dtype, "pyarrow_dtype", None)
-        if hasattr(native, "dtype")
-        else getattr(native, "type", None)
-    )
-    if kind is None or str(kind) != "time64[ns]":
+    if _arrow_type(native) != "time64[ns]":
         return None
     import pyarrow as pa
 
@@ -315,9 +317,7 @@ def take(value: Any, positions: NDArray[Any]) -> Any:
 def _decoded(series: Any) -> Any:
     """Arrow takes no rows from views, from runs, or from dictionaries that it cannot unify."""
     native = series.to_native()
-    kind = str(
-        native.type if series.implementation.is_pyarrow() else getattr(native.dtype, "pyarrow_dtype", "")
-    )
+    kind = _arrow_type(native)
     if not kind.startswith(("string_view", "binary_view", "run_end", "dictionary")):
         return series
     import pyarrow as pa

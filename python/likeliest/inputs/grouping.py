@@ -111,10 +111,8 @@ def _canonical(array: Array) -> list[Any]:
         if np.datetime_data(array.dtype)[0] not in _ATTOSECONDS:
             array = array.astype("datetime64[D]")
         unit, count = np.datetime_data(array.dtype)
-        pairs, size = (
-            zip(np.isnat(array).tolist(), array.astype(np.int64).tolist()),
-            count * _ATTOSECONDS[unit],
-        )
+        size = count * _ATTOSECONDS[unit]
+        pairs = zip(np.isnat(array).tolist(), array.astype(np.int64).tolist())
         return [None if is_null else (np.datetime64, ticks * size) for is_null, ticks in pairs]
 
     def canonical(key: Any) -> Any:
