@@ -133,6 +133,10 @@ class Mixture:
         template: _Array,
         regularize: bool,
     ) -> None: ...
+    @staticmethod
+    def of_columns(
+        model: Model, columns: int, tied: list[bool], template: _Array, regularize: bool
+    ) -> Mixture: ...
     def fit(
         self,
         data: Any,

@@ -7,8 +7,7 @@ import numpy as np
 
 from .distributions.mixture import MOST_COMPONENTS
 from .distributions.model import Model
-from .distributions.normal_table import NormalTable, is_matrix
-from .engines import class_columns, classes, streams
+from .engines import class_columns, classes, naive, streams
 from .engines.binding import Bound
 from .engines.options import Options
 from .errors import DataError, NoRowsError
@@ -19,15 +18,16 @@ from .results.classifier import Classifier
 from .results.fit import Fit
 
 
-def _naive(model: Model, whole: Observations, class_prior: Any, options: Options) -> Classifier | None:
-    """Gaussian naive Bayes on a complete matrix."""
-    if not (is_matrix(whole.x) and NormalTable.suits(model)):
+def _as_table(
+    model: Model, whole: Observations, class_prior: Any, tied: tuple[str, ...], options: Options
+) -> Classifier | None:
+    if (family := naive.family_of(model, whole, tied, options)) is None:
         return None
     rows, codes, labels = classes.encoded(whole, None, len(whole.x))
-    if not 0 < len(labels) <= MOST_COMPONENTS:
+    if not 1 < len(labels) <= MOST_COMPONENTS:
         return None
     probs = classes.class_probabilities(class_prior, labels, classes.class_counts(rows, codes, len(labels)))
-    table = NormalTable.fitted(rows.x, codes, rows.weights, probs, options.settings())
+    table = naive.fitted(family, rows, codes, probs, tied, options)
     return None if table is None else Classifier._unchecked(labels, probs, table, False)
 
 
@@ -80,8 +80,8 @@ def fit_classifier(
         whole = Observations(x, data, weights, nan_policy, y)
         if start is not None:
             model, whole = aligned(model, whole, start)
-        elif not (ties or regularize) and (naive := _naive(model, whole, class_prior, options)):
-            return naive
+        elif classifier := _as_table(model, whole, class_prior, ties, options):
+            return classifier
     else:
         if start is not None:
             model, stream.reader.columns = model._labelled_like(start), columns_of(start)

@@ -119,7 +119,7 @@ class Categorical(Leaf, RowModel, Univariate):
         )
 
     def _possible(self, table: Table, keys: Keys) -> Array | None:
-        return table.labels(keys[0]).codes(self._labels) != -1
+        return np.asarray(table.labels(keys[0]).codes(self._labels) != -1)
 
     def _patterns(self, width: int) -> dict[str, tuple[Pattern, int]]:
         return {"probs": ("simplex", len(self._labels))}

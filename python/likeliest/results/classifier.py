@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..distributions.categorical import Categorical
+from ..distributions.class_table import ClassTable, is_matrix
 from ..distributions.independent import Independent
 from ..distributions.leaf import Leaf
 from ..distributions.mixture import Mixture
 from ..distributions.model import Model, frozen
-from ..distributions.normal_table import NormalTable, is_matrix
 from ..errors import DataError
 from ..inputs.arrays import Array, as_numbers, require
 from ..logspace import log_softmax, logsumexp, softmax
@@ -74,15 +74,15 @@ class Classifier(Reported, Saveable):
         cls,
         labels: tuple[Hashable, ...],
         probs: Array,
-        dists: Sequence[Model] | NormalTable,
+        dists: Sequence[Model] | ClassTable,
         is_stopped: bool,
     ) -> Classifier:
         """For what a fit found. The checks would take a fifth of a small fit's time."""
         classifier, probs.flags.writeable = object.__new__(cls), False
         classifier._prior = Categorical()._twin(labels=labels, _slots={"probs": probs})
         classifier.is_stopped = is_stopped
-        if isinstance(dists, NormalTable):
-            classifier._normals = dists
+        if isinstance(dists, ClassTable):
+            classifier._class_table = dists
         else:
             classifier.dists = tuple(dists)
         return classifier
@@ -90,12 +90,12 @@ class Classifier(Reported, Saveable):
     @functools.cached_property
     def dists(self) -> tuple[Model, ...]:
         """The distribution of the rows in each class, in the order of ``classes``."""
-        assert self._normals is not None
-        return self._normals.dists()
+        assert self._class_table is not None
+        return self._class_table.dists()
 
     @functools.cached_property
-    def _normals(self) -> NormalTable | None:
-        return NormalTable.of(self.dists, self.class_prior)
+    def _class_table(self) -> ClassTable | None:
+        return ClassTable.of(self.dists, self.class_prior)
 
     def _saved(self) -> tuple[str, tuple[Any, ...]]:
         return "Classifier", (
@@ -124,7 +124,11 @@ class Classifier(Reported, Saveable):
         return _joined(self.dists, self.class_prior) if all(map(_is_flat, self.dists)) else None
 
     def _in_one_pass(self, x: Any, output: str) -> Array | None:
-        if is_matrix(x) and self._normals and (found := self._normals.evaluate(x, output)) is not None:
+        if (
+            is_matrix(x)
+            and self._class_table
+            and (found := self._class_table.evaluate(x, output)) is not None
+        ):
             return found
         return None if self._mixture is None else self._mixture._evaluate(x, output)
 

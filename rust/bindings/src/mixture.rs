@@ -234,6 +234,39 @@ impl PyMixture {
         })
     }
 
+    /// `model` for each component and each of `columns`. After the weights, θ holds the first component's
+    /// parameters column by column, and then the next one's.
+    #[staticmethod]
+    fn of_columns(
+        model: &PyModel,
+        columns: usize,
+        tied: Vec<bool>,
+        template: Theta<'_>,
+        regularize: bool,
+    ) -> PyResult<Self> {
+        let (template, size) = (template.as_slice()?.to_vec(), tied.len());
+        let k = template.len() / (1 + columns * size);
+        let group = |column: usize| -> Arc<dyn Group> {
+            let member = |component: usize| Member {
+                component,
+                offset: k + (component * columns + column) * size,
+                model: model.0.clone(),
+            };
+            let members = (0..k).map(member).collect();
+            Arc::new(Scalars {
+                column,
+                upper: None,
+                members,
+                tied: tied.clone(),
+                atoms: Vec::new(),
+                has_rivals: false,
+            })
+        };
+        let mixture =
+            Mixture { k, weights: Slot::Known, groups: (0..columns).map(group).collect(), template };
+        Ok(Self { mixture, regularize, terms: OnceLock::new() })
+    }
+
     /// Returns θ, the trace, and the status, log-likelihood, log-prior and summed weight. `progress` hears
     /// the objective about ten times a second.
     #[allow(clippy::type_complexity)]

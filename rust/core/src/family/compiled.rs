@@ -303,6 +303,10 @@ impl<F: Family<N>, const N: usize> Kernel for Compiled<F, N> {
         Some(self)
     }
 
+    fn sum(&self, theta: &[f64], x: &[f64]) -> Option<f64> {
+        self.family.sum(theta, x)
+    }
+
     fn algebraic(&self, theta: &[f64]) -> Option<Algebraic> {
         self.family.algebraic(theta)
     }

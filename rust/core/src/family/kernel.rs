@@ -132,6 +132,11 @@ pub trait Kernel: Send + Sync {
         self.calculus().is_none()
     }
 
+    /// The summed log-density of exact rows, where that takes less than each row's own.
+    fn sum(&self, _theta: &[f64], _x: &[f64]) -> Option<f64> {
+        None
+    }
+
     fn algebraic(&self, _theta: &[f64]) -> Option<Algebraic> {
         None
     }

@@ -1,7 +1,8 @@
 //! Logistic: F(x) = 1 / (1 + exp(−z)) with z = (x − loc) / scale.
 
 use super::prelude::*;
-use crate::simd::log_parts;
+use crate::simd::{exp_normal, log_parts, with_pairs};
+use std::f64::consts::LN_2;
 
 pub struct Logistic;
 
@@ -34,6 +35,23 @@ impl Family<2> for Logistic {
     fn quantile<V: Lanes>(&self, [loc, scale, _]: [V; 3], q: V, upper: bool) -> Option<V> {
         let (logit, _) = log_parts(q / (-q + 1.0), (q * 2.0 - 1.0) / (-q + 1.0));
         Some(logit.mul_add(if upper { -scale } else { scale }, loc))
+    }
+
+    /// ln f = −|z| − 2 ln(1 + exp(−|z|)) − ln scale, and the logarithms are that of a product.
+    fn sum(&self, theta: &[f64], x: &[f64]) -> Option<f64> {
+        let (loc, inverse) = (theta[0], 1.0 / theta[1]);
+        let sum = with_pairs!(V => {
+            let (mut distances, mut product) = (V::splat(0.0), V::splat(1.0));
+            for at in (0..x.len()).step_by(V::WIDTH) {
+                let distance = (V::load_or(x, at, loc) - loc).magnitude() * inverse;
+                let tail = exp_normal::<V, true>(-distance.min(V::splat(50.0)));
+                (distances, product) = (distances + distance, product.mul_add(tail, product));
+            }
+            // Each lane past the end has doubled its product.
+            let padding = x.len().next_multiple_of(V::WIDTH) - x.len();
+            distances.sum() + 2.0 * (product.ln().sum() - padding as f64 * LN_2)
+        });
+        Some(-sum - x.len() as f64 * theta[1].ln()).filter(|sum| sum.is_finite() && inverse.is_normal())
     }
 
     fn starts(&self, data: &Glance, _known: &Known) -> Starts {

@@ -120,6 +120,11 @@ trait Family<const N: usize>: Send + Sync + 'static {
         None
     }
 
+    /// The summed log-density of at most `BLOCK` rows, where that takes less than each row's own.
+    fn sum(&self, _theta: &[f64], _x: &[f64]) -> Option<f64> {
+        None
+    }
+
     /// The density's form, if it is a power of 1 + z². Grids then multiply rows instead of adding logarithms.
     fn algebraic(&self, _theta: &[f64]) -> Option<Algebraic> {
         None

@@ -63,6 +63,14 @@ impl Family<2> for Pareto {
 }
 
 fn mean_log_ratio(data: &Glance, scale: f64) -> f64 {
+    // A summary takes one logarithm for many rows. It serves unless the rows are close, or its two terms cancel.
+    if data.weights.is_none() && data.x.len > 256 && data.extent.max > 1.5 * scale {
+        let summary = data.summary(Statistic::Ratios);
+        let (of_mean, gap) = ((summary.centre / scale).ln(), summary.spread()[0]);
+        if of_mean - gap > 0.03 * of_mean.max(1.0) {
+            return of_mean - gap;
+        }
+    }
     data.mean_of(|block| {
         let [loc, inverse_scale, log_scale] = [scale, 1.0 / scale, scale.ln()];
         map_lanes!(block, |x: V| {

@@ -2,10 +2,11 @@
 
 mod partial;
 mod reduce;
+mod rows;
 
 use crate::data::{BLOCK, Buffer, Table, Walk};
 use crate::parallel;
-use crate::simd::{Lanes, MAX_WIDTH, Mask, Real, exp_normal, with_pairs};
+use crate::simd::{Lanes, MAX_WIDTH, Mask, Real, exp_normal, with_lanes, with_pairs};
 use partial::{NORMAL_RANGE, Partial};
 use reduce::Reduction;
 
@@ -54,6 +55,18 @@ pub fn softmax<T: Send>(
     if out.is_empty() {
         return;
     }
+    let (values, len) = (a.walk(), reduced.iter().map(|&axis| a.axes[axis].0).product());
+    let is_by_row = reduced.iter().all(|&axis| axis >= a.axes.len() - reduced.len());
+    if !log && is_by_row && rows::LENGTHS.contains(&len) {
+        return parallel::fill(out, parallel::span(2, len), |start, out| {
+            let mut row = vec![0.0; len];
+            for (out, start) in out.chunks_mut(len).zip((start..).step_by(len)) {
+                values.copy_to(0, start, &mut row);
+                let factor = rows::exponentiate(&mut row);
+                with_lanes!(V => out.iter_mut().zip(&row).for_each(|(out, value)| *out = narrow(value * factor)));
+            }
+        });
+    }
     let reduction = Reduction::new(a, None, reduced);
     let mut norms = vec![0.0; 2 * reduction.outputs()];
     reduction.run(2, &mut norms, |sums, out| {
@@ -71,7 +84,6 @@ pub fn softmax<T: Send>(
         stride *= if axis.1 == 0 { 1 } else { axis.0 as isize };
     }
     let [maxima, norms] = [0, 1].map(|origin| Walk::new(Buffer::F64(&norms), origin, axes.iter().copied()));
-    let values = a.walk();
     parallel::fill(out, parallel::span(2, BLOCK), |start, out| {
         let [mut x_scratch, mut max_scratch, mut norm_scratch] = [const { Vec::new() }; 3];
         let mut wide = vec![0.0; out.len().min(BLOCK)];

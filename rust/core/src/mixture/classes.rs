@@ -8,10 +8,13 @@ use crate::solve::Status;
 
 /// θ for `rows` that have classes, and whether `max_iter` stopped its search.
 pub fn fit_classes(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Result<(Vec<f64>, bool)> {
-    let (some, needs_rows) = (rows.sampled(256), mixture.groups.iter().any(|group| group.needs_rows()));
+    let (some, needs_rows) = (rows.sampled(256), mixture.needs_rows());
     // With gaps, a sample may miss a whole column. Values by row need the rows that they belong to.
     let is_whole = needs_rows || rows.overall().has_nan;
-    let is_final = !(needs_rows || is_whole && mixture.groups.iter().any(|group| group.fills_gaps()));
+    // A first step climbs all the way, but on chunks' sample alone, and past any limit on iterations.
+    let is_rough = needs_rows && (rows.beyond.is_some() || settings.options.max_iter.is_some());
+    let is_final =
+        !(is_rough || rows.overall().has_nan && mixture.groups.iter().any(|group| group.fills_gaps()));
     let (pooled, local) = (initial(mixture, if is_whole { rows } else { &some }, false), rows.local());
     let first = mixture
         .prepare(&pooled)

@@ -49,7 +49,7 @@ fn single_starts(mixture: &Mixture, rows: &Rows) -> Outcome<Vec<Start>> {
         && rows.beyond.is_none()
         && rows.weights.iter().map(|weights| Extent::of(weights, false)).all(|of| of.min > 1e-6 * of.max)
         && !rows.overall().has_nan
-        && mixture.groups.iter().all(|group| !group.needs_rows());
+        && !mixture.needs_rows();
     let mut initials = vec![if is_rough {
         initial(mixture, &rows.sampled(256), false)
     } else {

@@ -74,6 +74,8 @@ pub struct Expectation<'a> {
     pub stats: &'a Stats,
     /// Each component's weighted responsibilities, if some group `needs_rows`.
     pub responsibilities: &'a [Column<'a>],
+    /// In their place, if each row's component is known: the rows of each.
+    pub classes: Option<&'a [Cluster]>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -68,6 +68,10 @@ impl Mixture {
         (!rows.overall().has_nan).then(|| group.closed_form(self, rows))?
     }
 
+    fn needs_rows(&self) -> bool {
+        self.groups.iter().any(|group| group.needs_rows())
+    }
+
     fn has_edges(&self) -> bool {
         self.k > 1 || self.groups.iter().any(|group| group.has_edges())
     }

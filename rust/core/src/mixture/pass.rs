@@ -3,7 +3,7 @@
 use super::block::{Block, TILE};
 use super::digest::Wanted;
 use super::group::{Effort, Expectation, Failure, Stats};
-use super::{Mixture, Rows};
+use super::{Mixture, Rows, weak};
 use crate::data::{BLOCK, Column};
 use crate::parallel::{self, pieces};
 use crate::simd::slices::{Elementary, add_scaled, map, weighted_sum};
@@ -168,14 +168,14 @@ impl Mixture {
         }
         let (size, span) = self.block_and_span(rows);
         let span = if rows.classes.is_some() { span.max(size * self.k.min(64)) } else { span };
-        let (needs_rows, stores) =
-            (self.groups.iter().any(|group| group.needs_rows()), self.stores_responsibilities(rows, labels));
+        let needs_rows = self.needs_rows() && rows.classes.is_none();
+        let stores = self.stores_responsibilities(rows, labels);
         let sum = |range: Range<usize>| {
             let stats = self.groups.iter().map(|group| group.empty_stats(rows)).collect();
             let kept = vec![Vec::new(); usize::from(needs_rows) * if stores { self.k } else { 1 }];
             let mut totals = Totals { loglik: 0.0, counts: vec![0.0; self.k], stats, kept };
             Block::borrow(|block| {
-                rows.blocks(range, [size, self.k], labels.is_some() && !needs_rows, |rows, range, only| {
+                rows.blocks(range, [size, self.k], labels.is_some(), |rows, range, only| {
                     let mut log_sums = vec![0.0; if needs_rows && !stores { range.len() } else { 0 }];
                     match (only, labels) {
                         (Some(class), _) => block.load_class(rows, range, class, self.k),
@@ -269,6 +269,7 @@ impl Mixture {
             true => totals.kept.iter().map(|kept| Column::from(&kept[..])).collect(),
             false => formulas.iter().map(|formula| Column::computed(rows.len(), formula)).collect(),
         };
+        let classes = self.needs_rows().then(|| weak::classes(rows, self.k)).flatten();
         (0..self.groups.len()).try_for_each(|index| {
             let (prepared, stats) = (&at.terms.groups[index][..], &totals.stats[index]);
             visit(
@@ -280,6 +281,7 @@ impl Mixture {
                     prepared,
                     stats,
                     responsibilities: &responsibilities,
+                    classes: classes.as_deref(),
                 },
             )
         })
@@ -304,7 +306,7 @@ impl Mixture {
         near: &'s Prepared,
     ) -> impl Fn(&[Vec<f64>]) -> Vec<Option<Vec<f64>>> + Sync + 's {
         // A chunk's expansions hold only about the point at which they were taken.
-        let needs_chunks = rows.beyond.is_some() && self.groups.iter().any(|group| group.needs_rows());
+        let needs_chunks = rows.beyond.is_some() && self.needs_rows();
         let fixed =
             (self.is_summarised(rows) && !needs_chunks).then(|| self.totals(rows, near, near.theta, None));
         move |thetas| {

@@ -324,11 +324,7 @@ impl<'s> Search<'s> {
         let (mut tried, mut since_best, mut work) = (0, 0, 0);
         // A row with missing cells has a small system of its own to solve.
         let gaps = if rows.overall().has_nan { rows.columns.len() } else { 1 };
-        let pass = gaps
-            * rows.len()
-            * mixture.cost()
-            * if mixture.groups.iter().any(|group| group.needs_rows()) { 8 } else { 1 }
-            + 8000;
+        let pass = gaps * rows.len() * mixture.cost() * if mixture.needs_rows() { 8 } else { 1 } + 8000;
         while count.map_or(
             tried < FEWEST_STARTS || since_best < self.patience() && tried < MOST_STARTS && work < BUDGET,
             |count| tried < count,

@@ -13,25 +13,37 @@ pub struct Cluster {
     pub weights: Option<Column<'static>>,
 }
 
-fn clusters(mixture: &Mixture, rows: &Rows) -> Vec<Cluster> {
-    let mut members = vec![Vec::new(); mixture.k];
-    if let Some(classes) = &rows.classes {
-        classes.to_vec().into_iter().enumerate().for_each(|(row, class)| members[class as usize].push(row));
-    } else {
-        let count = search_size(mixture, rows);
-        let (part, some) = subsample(mixture, rows, count);
-        let space = Space::standardised(&part, &some);
-        let labels = space.refined(mixture.k, space.seeded(mixture.k, 4, &mut Random::new(0, 0)));
-        spread_rows(rows.len(), count)
-            .into_iter()
-            .zip(labels)
-            .for_each(|(row, label)| members[label as usize].push(row));
-    }
+/// The rows with each of k labels, given as pairs of a row and its label.
+fn labelled(rows: &Rows, k: usize, labels: impl Iterator<Item = (usize, usize)>) -> Vec<Cluster> {
+    let mut members = vec![Vec::new(); k];
+    labels.for_each(|(row, label)| members[label].push(row));
     let cluster = |own: Vec<usize>| Cluster {
         weights: rows.weights.as_ref().map(|weights| weights.take(&own)),
         rows: own,
     };
-    members.into_iter().filter(|own| !own.is_empty()).map(cluster).collect()
+    members.into_iter().map(cluster).collect()
+}
+
+/// The rows of each of k classes, if those are known.
+pub fn classes(rows: &Rows, k: usize) -> Option<Vec<Cluster>> {
+    let classes = rows.classes.as_ref()?.to_vec();
+    Some(labelled(rows, k, classes.into_iter().map(|class| class as usize).enumerate()))
+}
+
+fn clusters(mixture: &Mixture, rows: &Rows) -> Vec<Cluster> {
+    let mut found = classes(rows, mixture.k).unwrap_or_else(|| {
+        let count = search_size(mixture, rows);
+        let (part, some) = subsample(mixture, rows, count);
+        let space = Space::standardised(&part, &some);
+        let labels = space.refined(mixture.k, space.seeded(mixture.k, 4, &mut Random::new(0, 0)));
+        labelled(
+            rows,
+            mixture.k,
+            spread_rows(rows.len(), count).into_iter().zip(labels.into_iter().map(|label| label as usize)),
+        )
+    });
+    found.retain(|cluster| !cluster.rows.is_empty());
+    found
 }
 
 pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {

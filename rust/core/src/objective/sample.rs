@@ -281,7 +281,11 @@ impl Likelihood for Sample<'_> {
             Self::summary_query(summary, theta, |query| self.model.kernel.values(query, &mut mean));
             return summary.weight * mean[0] + self.constant;
         }
+        let is_alike = self.is_plain() && self.weights.is_none();
         let add = |(sum, terms): &mut (f64, Vec<f64>), block: Block| {
+            if is_alike && let Some(own) = self.model.kernel.sum(theta, block.x) {
+                return *sum += own;
+            }
             terms.resize(block.x.len(), 0.0);
             block.log_likelihoods(&*self.model.kernel, terms);
             *sum += weighted_sum(terms, block.weights);

@@ -4,7 +4,7 @@ use super::search::best_of;
 use super::starts::{family_starts, widened};
 use super::trust_region::information;
 use super::warm::sharpened;
-use super::{Climb, Halt, Problem, Unknown, direct, rough_estimate};
+use super::{Climb, Halt, Problem, Unknown, conjugate, direct, rough_estimate};
 use crate::data::{Column, Extent};
 use crate::error::{Error, Result, show};
 use crate::family::{Kind, Starts, Support, Theta};
@@ -114,6 +114,12 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
     }
     if let Some(start) = start {
         return best_of(&Problem::of_sample(sample), &Starts::near(start), options);
+    }
+    if let Some(theta) = conjugate::mode(sample)
+        && let climb = Climb::at(smooth, theta, Halt::Maximum)
+        && climb.value().is_finite()
+    {
+        return climb;
     }
     let (model, glance) = (&sample.model, sample.glance());
     let is_scanned = model.spec().redescending

@@ -1,5 +1,6 @@
 //! Maximises the objective of a one-dimensional family, and maps it on grids and profiles.
 
+pub mod conjugate;
 mod direct;
 mod fit;
 mod grid;

@@ -42,7 +42,15 @@ impl Gaussians {
         (rows.weights.is_some() || stats.sums[..d].iter().all(|&weight| weight == rows.weight))
             .then_some(())?;
         let (theta, centre, prepared) = (&centre[..], &centre[..], &prepared[..]);
-        let of = Expectation { rows, theta, centre, prepared, stats: &stats, responsibilities: &[] };
+        let of = Expectation {
+            rows,
+            theta,
+            centre,
+            prepared,
+            stats: &stats,
+            responsibilities: &[],
+            classes: None,
+        };
         let mut theta = theta.to_vec();
         self.update(&of, Effort::Fresh, &mut theta).ok()?;
 

@@ -81,6 +81,9 @@ impl Scalars {
                 summary,
                 Extent { has_nan: false, ..of.rows.extent(self.column) },
             ),
+            None if let (Some(classes), true) = (of.classes, of.stats.expansions.is_empty()) => {
+                self.of_cluster(&self.sample(&member.model, of.rows, None), &classes[member.component])
+            }
             None => {
                 let mut sample =
                     self.sample(&member.model, of.rows, of.responsibilities.get(member.component).cloned());
@@ -92,6 +95,10 @@ impl Scalars {
                 sample
             }
         }
+    }
+
+    fn of_cluster<'r>(&self, all: &Sample<'r>, Cluster { rows, weights }: &Cluster) -> Sample<'r> {
+        Sample::new(all.model.take(rows), all.observed.take(rows), weights.clone(), all.extent)
     }
 
     fn charts(sample: &Sample, theta: &[f64]) -> Charts {
@@ -395,11 +402,7 @@ impl Group for Scalars {
             if !model.slots.iter().any(|slot| matches!(slot, Slot::Free(None))) {
                 return model.clone();
             }
-            let of_cluster = |Cluster { rows, weights }: &Cluster| {
-                let own =
-                    Sample::new(all.model.take(rows), all.observed.take(rows), weights.clone(), all.extent);
-                rough_estimate(&self.admitted(own))
-            };
+            let of_cluster = |cluster| rough_estimate(&self.admitted(self.of_cluster(all, cluster)));
             model.with_priors_of(&regularized(all, &clusters.iter().map(of_cluster).collect::<Vec<_>>()))
         };
         for (member, model) in group.members.iter_mut().zip(self.of_each_model(rows, weakened)) {

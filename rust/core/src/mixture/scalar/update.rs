@@ -69,6 +69,9 @@ impl Scalars {
         if !(sample.weight > 0.0) || has_no_cells {
             return Ok(());
         }
+        if let Some(mode) = solve::conjugate::mode(&sample) {
+            return self.accept(member, &mode, theta);
+        }
         let may_be_exact =
             sample.summary.is_some() || self.spec().position(|kind| kind == Kind::Cusp).is_some();
         if effort == Effort::Fresh || may_be_exact {
