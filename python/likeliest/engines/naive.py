@@ -1,6 +1,6 @@
 """Naive Bayes with one built-in family for every column of a matrix."""
 
-import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from .binding import theta_of
 from .options import Options
 
 _BLANK = Normal()
+#: A short, wide matrix is fitted this many columns at a time.
+_STRIP, _MOST_ROWS_IN_STRIPS = 64, 8192
 
 
 def family_of(model: Model, rows: Observations, tied: tuple[str, ...], options: Options) -> Family | None:
@@ -33,32 +35,62 @@ def family_of(model: Model, rows: Observations, tied: tuple[str, ...], options: 
     return smoothed
 
 
-def _by_gaussians(data: Any, probs: Array, options: Options) -> ClassTable | None:
-    count, blank = len(probs), np.ones((len(probs), data[0][0].shape[1]))
-    with contextlib.suppress(Error):
-        compiled = as_gaussians(np.full(count, 1 / count), blank, blank, True)
-        mu, variance = (
-            compiled.fit_classes(data, options.settings())[0][count:].reshape(count, 2, -1).swapaxes(0, 1)
+def _estimates(
+    build: Callable[[int], core.Mixture], data: Any, count: int, options: Options
+) -> Iterator[tuple[slice, Array]]:
+    """Some columns and each class's part of θ for them. ``build`` gives the model of so many columns."""
+    rows, columns = data[0][0].shape
+    if columns <= 2 * _STRIP or not 0 < rows <= _MOST_ROWS_IN_STRIPS:
+        yield (
+            slice(columns),
+            build(columns).fit_classes(data, options.settings())[0][count:].reshape(count, -1),
         )
-        table = ClassTable(_BLANK, probs, np.stack([mu, np.sqrt(variance)], axis=-1))
-        return table if table.holds_gaussians() else None
-    return None
+        return
+    # The last strip overlaps the one before.
+    starts = [*range(0, columns - _STRIP, _STRIP), columns - _STRIP]
+    thetas = build(_STRIP).fit_strips(data, starts, _STRIP, options.settings()).reshape(len(starts), -1)
+    for start, theta in zip(starts, thetas):
+        yield slice(start, start + _STRIP), theta[count:].reshape(count, -1)
+
+
+def _by_gaussians(data: Any, probs: Array, options: Options) -> ClassTable | None:
+    count, values = len(probs), np.empty((len(probs), data[0][0].shape[1], 2))
+
+    def build(width: int) -> core.Mixture:
+        blank = np.ones((count, width))
+        return as_gaussians(np.full(count, 1 / count), blank, blank, True)
+
+    try:
+        for columns, theta in _estimates(build, data, count, options):
+            values[:, columns] = theta.reshape(count, 2, -1).swapaxes(1, 2)
+    except Error:
+        return None
+    np.sqrt(values[..., 1], out=values[..., 1])
+    table = ClassTable(_BLANK, probs, values)
+    return table if table.holds_gaussians() else None
 
 
 def fitted(
     family: Family, rows: Observations, codes: Array, probs: Array, tied: tuple[str, ...], options: Options
 ) -> ClassTable | None:
     """``None`` if a cell is missing or bad, which needs a look at each column."""
-    count, width, regularize = len(probs), rows.x.shape[1], bool(options.regularize)
+    count, regularize = len(probs), bool(options.regularize)
     data = [as_numbers(rows.x, rows.name)], rows.weights, Table(rows.x, rows.name).label, False, codes, None
     if not (tied or regularize) and family == _BLANK and (table := _by_gaussians(data, probs, options)):
         return table
     known = theta_of(family, {name: 1.0 for name, slot in family._slots.items() if is_free(slot)})
-    template = np.concatenate([np.full(count, 1 / count), np.tile(known, count * width)])
-    ties = [name in tied for name in family._form.domains]
-    compiled = core.Mixture.of_columns(family._compiled_model, width, ties, template, regularize)
+    values, ties = (
+        np.empty((count, rows.x.shape[1], len(known))),
+        [name in tied for name in family._form.domains],
+    )
+
+    def build(width: int) -> core.Mixture:
+        template = np.concatenate([np.full(count, 1 / count), np.tile(known, count * width)])
+        return core.Mixture.of_columns(family._compiled_model, width, ties, template, regularize)
+
     try:
-        theta, _ = compiled.fit_classes(data, options.settings())
+        for columns, theta in _estimates(build, data, count, options):
+            values[:, columns] = theta.reshape(count, -1, len(known))
     except DataError:
         return None
-    return ClassTable(family, probs, theta[count:].reshape(count, width, -1))
+    return ClassTable(family, probs, values)

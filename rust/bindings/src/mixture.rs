@@ -320,6 +320,28 @@ impl PyMixture {
         Ok((PyArray1::from_vec(py, theta), is_stopped))
     }
 
+    /// `fit_classes` for each strip of one matrix's columns.
+    fn fit_strips<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data<'py>,
+        starts: Vec<usize>,
+        width: usize,
+        settings: SettingsOf,
+    ) -> PyResult<Vector<'py>> {
+        let (rows, matrix, settings) = (bound(&data)?, table(&data.0[0])?, settings_from(settings, &|_| ()));
+        let fit = || {
+            mixture::fit_strips(
+                &self.mixture,
+                (&matrix, &rows()),
+                (&starts, width),
+                self.regularize,
+                &settings,
+            )
+        };
+        Ok(PyArray1::from_vec(py, detached(py, || self.mixture.confined(fit))?.concat()))
+    }
+
     fn digest(&self, py: Python<'_>, data: Data<'_>, with_statistics: bool) -> PyResult<Vec<u8>> {
         detached(
             py,

@@ -2,13 +2,36 @@
 
 use super::fit::{Settings, fit, initial};
 use super::group::Failure;
-use super::{Mixture, Rows};
+use super::{Mixture, Rows, regularized};
+use crate::data::Table;
 use crate::error::{Error, Result};
+use crate::parallel;
 use crate::solve::Status;
+
+/// θ for each strip of a matrix's columns, from each of `starts` on. `mixture` is as wide as one strip, and
+/// `rows` gives the weights, the classes and the names. A strip stays in the cache from its check to its fit.
+pub fn fit_strips(
+    mixture: &Mixture,
+    (matrix, rows): (&Table, &Rows),
+    (starts, width): (&[usize], usize),
+    regularize: bool,
+    settings: &Settings,
+) -> Result<Vec<Vec<f64>>> {
+    let fit = |index: usize| {
+        let (mut strip, start) = (matrix.clone(), starts[index]);
+        (strip.origin, strip.axes[1].0) = (matrix.origin + start as isize * matrix.axes[1].1, width);
+        let mut cells = vec![0.0; strip.count()];
+        strip.walk().copy_to(0, 0, &mut cells);
+        let (mixture, rows) = rows.with_matrix(cells, start).checked(mixture.clone(), false)?;
+        let mixture = if regularize { regularized(&mixture, &rows) } else { mixture };
+        fit_classes(&mixture, &rows, settings).map(|(theta, _)| theta)
+    };
+    parallel::collect(starts.len(), 1, fit).into_iter().collect()
+}
 
 /// θ for `rows` that have classes, and whether `max_iter` stopped its search.
 pub fn fit_classes(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Result<(Vec<f64>, bool)> {
-    let (some, needs_rows) = (rows.sampled(256), mixture.needs_rows());
+    let (some, needs_rows) = (rows.sampled(32), mixture.needs_rows());
     // With gaps, a sample may miss a whole column. Values by row need the rows that they belong to.
     let is_whole = needs_rows || rows.overall().has_nan;
     // A first step climbs all the way, but on chunks' sample alone, and past any limit on iterations.

@@ -34,6 +34,12 @@ pub struct Rows<'a> {
     extents: OnceLock<Vec<Extent>>,
 }
 
+/// The columns of a row-major matrix with `len` rows.
+fn columns_of<'a>(flat: &Column<'a>, len: usize) -> Vec<Column<'a>> {
+    let stride = (flat.len / len) as isize;
+    (0..stride).map(|origin| Column { origin, stride, len, ..flat.clone() }).collect()
+}
+
 impl<'a> Rows<'a> {
     pub fn new(columns: Vec<Column<'a>>, weights: Option<Column<'a>>, name: Namer<'a>) -> Self {
         let weight = weights.as_ref().map_or(columns[0].len as f64, Column::sum);
@@ -153,13 +159,22 @@ impl<'a> Rows<'a> {
             Column::from(cells)
         });
         let columns = match &flat {
-            Some(flat) => (0..d as isize)
-                .map(|origin| Column { origin, stride: d as isize, len, ..flat.clone() })
-                .collect(),
+            Some(flat) => columns_of(flat, len),
             None => self.columns.iter().map(&mut moved).collect(),
         };
         let weights = self.weights.as_ref().map(moved);
         Self { flat, overall: self.overall().into(), ..Self::new(columns, weights, self.name.clone()) }
+    }
+
+    /// The same rows with only a row-major copy of some columns, from `first` on.
+    pub(super) fn with_matrix(&self, cells: Vec<f64>, first: usize) -> Self {
+        let (flat, name) = (Column::from(cells), self.name.clone());
+        let rows = Self::new(
+            columns_of(&flat, self.len()),
+            self.weights.clone(),
+            Arc::new(move |column| name(first + column)),
+        );
+        Self { flat: Some(flat), classes: self.classes.clone(), ..rows }
     }
 
     /// All the cells, if they are one contiguous row-major matrix of doubles.

@@ -3,6 +3,7 @@
 mod collapse;
 mod direct;
 mod kernels;
+mod lone;
 mod missing;
 mod update;
 
@@ -310,6 +311,9 @@ impl Group for Gaussians {
     }
 
     fn add_log_densities(&self, _theta: &[f64], prepared: &[f64], block: &mut Block) {
+        if self.add_lone_logs(prepared, block) {
+            return;
+        }
         if !self.is_full() {
             return self.add_diagonal_logs(prepared, block);
         }
