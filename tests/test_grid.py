@@ -104,7 +104,7 @@ def test_the_result_has_its_axes_in_the_order_given(order):
         assert_matches_reference("StudentT", x, {name: candidates[name] for name in order[:count]}, **known)
 
 
-@pytest.mark.parametrize(("family", "known"), [("Cauchy", {}), ("StudentT", {"df": 3.0})])
+@pytest.mark.parametrize(("family", "known"), [("Cauchy", {}), ("Logistic", {}), ("StudentT", {"df": 3.0})])
 @given(
     n=st.sampled_from(LENGTHS[1:]),
     unit=st.sampled_from([1, 1e-140, 1e-20, 1e20, 1e140]),

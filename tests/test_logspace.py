@@ -76,6 +76,16 @@ def test_every_length_along_and_across_the_axis(name, axis):
 
 
 @each_function
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n", [47, 48, 49, 65535, 65536, 65537])
+@pytest.mark.parametrize("cell", [-INF, -800, 800, NAN])
+def test_one_far_cell_in_a_row_of_middling_length(name, dtype, n, cell):
+    a = noise((2, n)).astype(dtype)
+    a[1, -1] = cell
+    assert_matches_reference(name, a, 1)
+
+
+@each_function
 @given(
     n=st.sampled_from(LENGTHS[1:]),
     offset=st.sampled_from([0, 710, -746, 1e8, -1e15, 1e300, -1e300]),

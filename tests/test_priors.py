@@ -303,3 +303,24 @@ def test_a_prior_with_a_pole_leaves_a_unanimous_sample_on_its_edge(flip):
     fit = lk.fit(lk.Bernoulli(lk.Beta(0.5, 0.5)), [flip] * 3)
     assert (fit.status, fit.params["p"]) == ("boundary", flip)
     assert fit.posterior == lk.Beta(0.5 + 3 * flip, 3.5 - 3 * flip)
+
+
+@pytest.mark.parametrize("weights", [np.ones(7), np.arange(0.5, 7)])
+@pytest.mark.parametrize(("a", "b"), [(1, 1), (1, 4), (2.5, 1), (30, 0.5e3)])
+def test_conjugate_modes_solve_their_score_equations(a, b, weights):
+    def estimate(model, x, name):
+        return lk.fit(model, x, weights=weights).params[name]
+
+    total, flips, counts = weights.sum(), weights @ FLIPS, weights @ COUNTS
+    beta, gamma = lk.Beta(a, b), lk.Gamma(shape=a, rate=b)
+    assert_allclose(
+        estimate(lk.Bernoulli(beta), FLIPS, "p"), (flips + a - 1) / (total + a + b - 2), rtol=1e-14
+    )
+    p = estimate(lk.Binomial(n=4, p=beta), COUNTS, "p")
+    assert_allclose(p, (counts + a - 1) / (4 * total + a + b - 2), rtol=1e-14)
+    assert_allclose(estimate(lk.Poisson(gamma), COUNTS, "rate"), (counts + a - 1) / (total + b), rtol=1e-14)
+    rate = estimate(lk.Poisson(lk.Gamma(shape=a, scale=1 / b)), COUNTS, "rate")
+    assert_allclose(rate, (counts + a - 1) / (total + b), rtol=1e-7)
+    for known, centre in (({}, np.average(X, weights=weights)), ({"mu": 2}, 2)):
+        sigma = estimate(lk.Normal(**known, sigma=lk.InverseGamma(a, scale=b)), X, "sigma")
+        assert_allclose((total + a + 1) * sigma**2, b * sigma + weights @ (X - centre) ** 2, rtol=1e-13)

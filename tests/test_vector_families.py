@@ -441,3 +441,19 @@ def test_repeated_calls_tell_one_row_from_a_column(width):
         assert_allclose(
             mixture.responsibilities(x), np.broadcast_to([0.25, 0.75], (*np.shape(want), 2)), strict=True
         )
+
+
+@pytest.mark.usefixtures("simd")
+@pytest.mark.parametrize("rows", [1, 2, 3, 4])
+@pytest.mark.parametrize("width", [15, 16, 17, 18, 19, 70])
+def test_a_normals_density_on_a_few_wide_rows(rows, width):
+    rng = np.random.default_rng(width)
+    root, mean, x = (
+        rng.normal(size=(width, 2 * width)),
+        rng.normal(size=width),
+        rng.normal(size=(rows, width)),
+    )
+    dist, twin = lk.MultivariateNormal(mean, root @ root.T), stats.multivariate_normal(mean, root @ root.T)
+    assert_allclose(dist.logpdf(x), twin.logpdf(x), rtol=1e-12)
+    x[-1, -1], x[-1, 0] = np.inf, -np.inf
+    assert dist.logpdf(x)[-1] == -np.inf

@@ -86,6 +86,15 @@ def columns() -> Iterator[Case]:
         )
         contenders = (Contender(partial(own.predict, X[:1])) for own in (ours, theirs))
         yield Case(f"naive Bayes, predict, one row of {width}", "scikit-learn", 2, *contenders)
+        flags = (X > 0).astype(float)
+        fits = (
+            partial(lk.fit_classifier, lk.Independent(lk.Bernoulli()), flags, y),
+            partial(naive_bayes.BernoulliNB().fit, flags, y),
+        )
+        contenders = (
+            Contender(fit, lambda own, new=flags[:50]: own.predict_proba(new), uses_blas=True) for fit in fits
+        )
+        yield Case(f"Bernoulli naive Bayes, fit, n={rows:,}, d={width}", "scikit-learn", 2, *contenders)
     for width in (5, 300):
         mean, cov, row = np.zeros(width), np.eye(width) + 1, rng.normal(size=width)
         dists = lk.MultivariateNormal(mean, cov), stats.multivariate_normal(mean, cov)
