@@ -78,7 +78,10 @@ def test_keys_sort_and_are_found(keys, hold):
         np.array(["a", "b", "c"]),
         np.array(["a", "b", "c"], np.dtypes.StringDType()),
         np.array([1, 2, np.nan], np.float32),
-        *(np.array([1, 2, "NaT"], unit) for unit in ("M8[ns]", "M8[D]", "M8[M]", "m8[ns]", "m8[D]")),
+        *(
+            np.array([1, 2, "NaT"], unit)
+            for unit in ("M8[ns]", "M8[D]", "M8[M]", "M8[10s]", "m8[ns]", "m8[D]")
+        ),
         np.ma.array([1, 2, 1], mask=[0, 0, 1]),
         np.ma.array(["a", "b", "a"], mask=[0, 0, 1]),
         np.ma.array(np.array([1, 2, 1], "M8[ns]"), mask=[0, 0, 1]),

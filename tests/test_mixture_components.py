@@ -406,3 +406,31 @@ def test_repeated_fits_share_one_adapted_model_for_each_set_of_columns(model):
     wide, narrow, again = (lk.fit(model, rows).model for rows in (x, x[:, :2], x + 1))
     assert again is wide
     assert (wide._width(), narrow._width()) == (3, 2)
+
+
+PAIRS = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [30, 8, 12, 20], axis=0)
+
+
+@pytest.mark.parametrize(
+    ("component", "x", "free", "values"),
+    [
+        (lk.Bernoulli(), PAIRS[:, 0], 3, 2),
+        (lk.Binomial(n=2), PAIRS.sum(axis=1), 3, 3),
+        (lk.Categorical(), PAIRS.sum(axis=1), 5, 3),
+        (lk.Independent(lk.Bernoulli()), PAIRS, 5, 4),
+    ],
+)
+def test_more_parameters_than_the_rows_can_fix_are_refused(component, x, free, values):
+    model = lk.Mixture(component, k=2)
+    with pytest.raises(lk.NoEstimateError, match=f"not identified.* {free} free .* only {values} values"):
+        lk.fit(model, x)
+    weak = lk.fit(model, x, regularize=True)
+    counts = np.unique(x, axis=0, return_counts=True)[1]
+    saturated = counts @ np.log(counts / len(x))
+    assert lk.fit(model, x, start=weak.dist).loglik == pytest.approx(saturated, abs=1e-6)
+
+
+def test_as_many_parameters_as_the_rows_can_fix_give_their_frequencies():
+    counts = np.array([30, 12, 15, 43])
+    fit = lk.fit(lk.Mixture(lk.Binomial(n=3), k=2), np.arange(4), weights=counts)
+    assert_allclose(fit.dist.pdf(np.arange(4)), counts / 100, rtol=1e-5)

@@ -292,6 +292,9 @@ def build(columns: dict[Any, Any], library: str | None, like: Any = None) -> Any
             values = values if values.implementation.value == library else keys(values)
         if not isinstance(values, np.ndarray):
             return values.to_native().array if library == "pandas" else values.to_native()
+        if values.dtype.kind in "mM":
+            # No library takes a multiple of a unit, such as 10 s.
+            values = values.astype(f"{values.dtype.kind}8[{np.datetime_data(values.dtype)[0]}]", copy=False)
         if values.dtype.kind in "mM" and library != "pandas" and values.dtype != np.dtype("M8[D]"):
             # Polars and Arrow have no coarser unit in common.
             return values.astype(np.promote_types(values.dtype, f"{values.dtype.kind}8[ms]"))

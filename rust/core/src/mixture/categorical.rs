@@ -121,6 +121,10 @@ impl Group for Categoricals {
         vec![(self.column, true)]
     }
 
+    fn levels(&self) -> Option<(usize, f64)> {
+        Some((self.column, self.shares.len as f64))
+    }
+
     fn cost(&self) -> usize {
         3 * self.shares.members.len()
     }

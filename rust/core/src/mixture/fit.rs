@@ -107,6 +107,24 @@ fn drops_only_known(mixture: &Mixture, rows: &Rows, theta: &[f64]) -> bool {
     theta[..k].contains(&0.0) && (0..own.len()).all(|at| theta[at % k] != 0.0 || own[at] == other[at])
 }
 
+/// Rows that can take m values fix only m − 1 numbers, so further parameters leave a ridge of equal maxima.
+fn check_identified(mixture: &Mixture, rows: &Rows) -> Result<()> {
+    let mut levels = vec![1.0; rows.columns.len()];
+    for group in &mixture.groups {
+        let Some((column, count)) = group.levels() else { return Ok(()) };
+        levels[column] = count.max(levels[column]);
+    }
+    let (values, theta) = (levels.iter().product::<f64>(), initial(mixture, &rows.sampled(32), false));
+    let free = Geometry::of(mixture, &theta).directions.len();
+    if (free as f64) < values || mixture.log_prior(&theta) != 0.0 {
+        return Ok(());
+    }
+    Err(Error::NoEstimate(format!(
+        "the mixture is not identified: it has {free} free parameters, but a row can take only {values} values, so \
+         many estimates fit equally well. You can use fewer components, give a prior, or give a start"
+    )))
+}
+
 fn warmed(mixture: &Mixture, sample: &Rows, start: Start, plan: &Plan) -> Start {
     let plan = Plan { tol: plan.tol.max(1e-10 * sample.weight), max_iter: 1000, ..*plan };
     run(mixture, sample, start.clone(), &plan)
@@ -166,6 +184,7 @@ pub fn fit(mixture: &Mixture, rows: &Rows, start: Option<Vec<f64>>, settings: &S
         Some(start) => Ok(vec![start.into()]),
         None if mixture.k == 1 => single_starts(mixture, rows),
         None => {
+            check_identified(mixture, rows)?;
             search(mixture, local.as_ref().unwrap_or(rows), settings, search_size(mixture, rows), &collapse)
         }
     };

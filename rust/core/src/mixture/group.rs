@@ -153,6 +153,11 @@ pub trait Group: Send + Sync {
     /// The columns that tell rows apart, each with whether it holds labels.
     fn features(&self) -> Vec<(usize, bool)>;
 
+    /// The column and how many values its cells can take, if those are few and the same in every row.
+    fn levels(&self) -> Option<(usize, f64)> {
+        None
+    }
+
     /// About how many vector operations one row takes.
     fn cost(&self) -> usize;
 

@@ -202,6 +202,15 @@ impl Group for Scalars {
         vec![(self.column, false)]
     }
 
+    fn levels(&self) -> Option<(usize, f64)> {
+        let Support::Whole(low, high) = self.spec().support else { return None };
+        let trials = self.spec().position(|kind| kind == Kind::Trials);
+        let most = self.members.iter().try_fold(low, |most, Member { model, .. }| {
+            (!model.varies()).then(|| most.max(trials.and_then(|at| model.known()[at]).unwrap_or(high)))
+        })?;
+        most.is_finite().then_some((self.column, most - low + 1.0))
+    }
+
     fn cost(&self) -> usize {
         self.members.len() * if self.statistic().is_some() { 1 } else { 4 }
     }
