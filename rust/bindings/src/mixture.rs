@@ -313,10 +313,15 @@ impl PyMixture {
         data: Data<'py>,
         settings: SettingsOf,
     ) -> PyResult<(Vector<'py>, bool)> {
-        let fit = |mixture: &Mixture, rows: &Rows| {
-            mixture::fit_classes(mixture, rows, &settings_from(settings, &|_| ()))
+        let settings = settings_from(settings, &|_| ());
+        let is_plain = !(data.3 || data.5.is_some() || self.regularize);
+        let fit = |mixture: &Mixture, rows: &Rows| mixture::fit_classes(mixture, rows, &settings);
+        let (unchecked, checked) = (bound(&data)?, self.checked(&data, fit)?);
+        let hopeful = |rows: Rows| {
+            mixture::fit_classes_unchecked(&self.mixture, &rows, &settings).map(|theta| (theta, false))
         };
-        let (theta, is_stopped) = detached(py, self.checked(&data, fit)?)?;
+        let (theta, is_stopped) =
+            detached(py, || is_plain.then(unchecked).and_then(hopeful).map_or_else(checked, Ok))?;
         Ok((PyArray1::from_vec(py, theta), is_stopped))
     }
 

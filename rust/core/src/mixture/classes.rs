@@ -22,11 +22,23 @@ pub fn fit_strips(
         (strip.origin, strip.axes[1].0) = (matrix.origin + start as isize * matrix.axes[1].1, width);
         let mut cells = vec![0.0; strip.count()];
         strip.walk().copy_to(0, 0, &mut cells);
-        let (mixture, rows) = rows.with_matrix(cells, start).checked(mixture.clone(), false)?;
+        let rows = rows.with_matrix(cells, start);
+        if let Some(theta) = (!regularize).then(|| fit_classes_unchecked(mixture, &rows, settings)).flatten() {
+            return Ok(theta);
+        }
+        let (mixture, rows) = rows.checked(mixture.clone(), false)?;
         let mixture = if regularize { regularized(&mixture, &rows) } else { mixture };
         fit_classes(&mixture, &rows, settings).map(|(theta, _)| theta)
     };
     parallel::collect(starts.len(), 1, fit).into_iter().collect()
+}
+
+/// θ for rows that have not been checked, if a bad cell would have shown in it. That saves a pass.
+pub fn fit_classes_unchecked(mixture: &Mixture, rows: &Rows, settings: &Settings) -> Option<Vec<f64>> {
+    let is_exposed = mixture.groups.iter().all(|group| group.exposes_bad_cells());
+    (is_exposed && rows.weights.is_none() && rows.len() > 0).then_some(())?;
+    let (theta, _) = fit_classes(mixture, &rows.presumed_ordinary(), settings).ok()?;
+    theta.iter().all(|entry| entry.abs() < 1e90).then_some(theta)
 }
 
 /// θ for `rows` that have classes, and whether `max_iter` stopped its search.

@@ -122,7 +122,8 @@ pub trait Group: Send + Sync {
     /// Checks the group's columns, before rows without weight are dropped.
     fn check(&self, rows: &Rows, omit_missing: bool) -> Result<()>;
 
-    /// Whether every cell that `check` would refuse, or find missing, makes its row's density zero.
+    /// Whether every cell that `check` would refuse, or find missing, makes its row's density zero and
+    /// spoils the estimate.
     fn exposes_bad_cells(&self) -> bool {
         false
     }

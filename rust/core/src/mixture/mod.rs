@@ -26,7 +26,7 @@ mod uncertainty;
 mod weak;
 
 pub use categorical::{Categoricals, Shares};
-pub use classes::{fit_classes, fit_strips};
+pub use classes::{fit_classes, fit_classes_unchecked, fit_strips};
 pub use compositional::{Composition, Compositionals};
 pub use digest::{Digest, answer};
 pub use fit::{Fitted, Settings, em_step, fit, fit_unchecked, grid};

@@ -196,7 +196,10 @@ impl Gaussians {
                     match *columns {
                         [a, b, c, d] if !has_missing => kernels::diagonal_moments::<V, 4, false>([&x[a], &x[b], &x[c], &x[d]], from, centre, shares, weight, &mut out),
                         _ => for (i, &column) in columns.iter().enumerate() {
-                            kernels::diagonal_moments::<V, 1, true>([&x[column]], from + i, centre, shares, weight, &mut out);
+                            match block.has_nan[column] {
+                                true => kernels::diagonal_moments::<V, 1, true>([&x[column]], from + i, centre, shares, weight, &mut out),
+                                false => kernels::diagonal_moments::<V, 1, false>([&x[column]], from + i, centre, shares, weight, &mut out),
+                            }
                         },
                     }
                 }
@@ -241,7 +244,7 @@ impl Group for Gaussians {
     }
 
     fn exposes_bad_cells(&self) -> bool {
-        true
+        self.members.iter().all(|member| member.model.mean.is_free() || member.model.cov.is_free())
     }
 
     fn closed_form(&self, mixture: &Mixture, rows: &Rows) -> Option<(Vec<f64>, f64)> {
