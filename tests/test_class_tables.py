@@ -114,3 +114,68 @@ def test_a_few_rows_of_many_columns(rows, width):
     logs = stats.norm.logpdf(x[:rows, None], means, deviations).sum(axis=2)
     classifier = lk.fit_classifier(lk.Independent(lk.Normal()), x, Y)
     assert_allclose(classifier.logpdf(x[:rows]), special.logsumexp(logs, axis=1) - np.log(3), rtol=1e-12)
+
+
+@pytest.mark.parametrize("family", [lk.Uniform(), lk.Uniform(low=0), lk.Pareto()], ids=repr)
+@pytest.mark.parametrize("options", [{}, {"regularize": True}, {"weights": np.arange(1, 7)}], ids=str)
+@pytest.mark.parametrize("form", [np.asarray, columns])
+def test_each_class_has_the_ends_of_its_own_rows(family, options, form):
+    x, y = np.array([[1.0], [2], [3], [11], [12], [13]]), np.repeat([0, 1], 3)
+    ends = {
+        "0.low": [0, 0] if family == lk.Uniform(low=0) else [1, 11],
+        "0.high": [3, 13],
+        "0.scale": [1, 11],
+    }
+    for code, dist in enumerate(lk.fit_classifier(lk.Independent(family), form(x), y, **options).dists):
+        assert all(dist.params[name] == ends[name][code] for name in dist.params if name != "0.shape")
+
+
+def test_paretos_with_a_tied_shape_keep_their_own_scales():
+    x, y = np.array([1.0, 2, 3, 11, 12, 13]), np.repeat([0, 1], 3)
+    shape = 6 / np.log(x / np.repeat([1, 11], 3)).sum()
+    assert_allclose(values(lk.fit_classifier(lk.Pareto(), x, y, tied=["shape"])), [[shape, 1], [shape, 11]])
+    with pytest.raises(lk.DataError, match="needs order statistics"):
+        lk.fit_classifier(lk.Pareto(), lk.Chunks([x]), lk.Chunks([y]), tied=["shape"])
+
+
+@pytest.mark.parametrize(
+    "family", [lk.Binomial(n=5), lk.BetaBinomial(n=5), lk.Pareto(scale=2), lk.Uniform(low=2)], ids=repr
+)
+@pytest.mark.parametrize("form", [np.asarray, columns])
+def test_a_cell_past_a_known_limit_is_refused(family, form):
+    x = np.array([[1.0], [2], [3], [3], [4], [6]])
+    with pytest.raises(lk.DataError, match="no value may be"):
+        lk.fit_classifier(lk.Independent(family), form(x), np.repeat([1, 0], 3))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lk.Independent(lk.Normal()), lk.MultivariateNormal(), lk.MultivariateNormal(structure="diag")],
+    ids=repr,
+)
+@pytest.mark.parametrize("width", [3, 5, 11])
+@pytest.mark.parametrize("cell", [np.nan, np.inf, -np.inf])
+def test_a_gaussian_classifier_sees_a_bad_cell_wherever_it_lies(model, width, cell):
+    for row, column in ((0, 0), (2999, width - 1), (1501, 2)):
+        x = np.random.default_rng(0).normal(size=(3000, width))
+        x[row, column] = cell
+        with pytest.raises(lk.DataError, match=rf"{column}\]\[{row}\] is"):
+            lk.fit_classifier(model, x, np.arange(3000) % 3)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-161, 1e-157, 1e-140, 1e80, 1e95, 1e200])
+def test_normals_in_any_unit(unit):
+    x = drawn("Normal", 3)
+    found = values(lk.fit_classifier(lk.Independent(lk.Normal()), columns(unit * x), Y))
+    wanted = [
+        np.column_stack([x[code == Y].mean(axis=0), x[code == Y].std(axis=0)]).ravel() for code in range(3)
+    ]
+    assert_allclose(np.divide(found, unit), wanted, rtol=1e-12)
+
+
+def test_a_class_that_is_constant_does_not_set_the_weak_priors_scale():
+    y = np.arange(30_000) % 2
+    x = np.where(y, 0.1, np.random.default_rng(0).normal(size=len(y)))[:, None]
+    spread = lk.fit_classifier(lk.Independent(lk.Normal()), x, y, regularize=True).dists[1].params["0.sigma"]
+    # The prior is InverseGamma(0.1, 1.1 s), for the least spread s that is not zero.
+    assert spread == pytest.approx(1.1 * min(x.std(), x[::2].std()) / (15_000 + 1.1))

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import mpmath as mp
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -127,3 +128,55 @@ def test_classes_of_vectors_have_the_modes_of_their_one_column(structure):
 
         found = [dist.params["mean"][0], 0.5 * np.log(dist.params["cov"][0, 0])]
         assert logpost(found) == pytest.approx(highest(logpost, [[0, 2], [rows.mean(), -3]]))
+
+
+def tied_logliks(model, x, y, tied):
+    """The log-likelihood that groups reach, and that of classes."""
+    dists = lk.fit_classifier(model, x, y, tied=[tied]).dists
+    by_class = sum(dist.loglik(x[y == code]) for code, dist in enumerate(dists))
+    return lk.fit_groups(model, x, by=y, tied=[tied]).loglik.sum(), by_class
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_samples_with_nothing_of_their_own_take_the_highest_hill_of_all_rows(seed):
+    rng, y = np.random.default_rng(seed), np.repeat([0, 1], 25)
+    x = (rng.normal(size=50) + rng.choice([0, 8, 30], 50)) * (1 + 2 * y)
+    best = stats.cauchy.logpdf(x, np.linspace(x.min(), x.max(), 20_000)[:, None]).sum(axis=1).max()
+    assert min(tied_logliks(lk.Cauchy(scale=1), x, y, "loc")) >= best - 1e-9
+
+
+@pytest.mark.parametrize("ratio", [100, 1e4])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_wide_sample_has_its_say_in_a_tied_scale(seed, ratio):
+    y = np.repeat([0, 1], 8)
+    x = np.random.default_rng(seed).normal(size=16) * ratio**y
+    peer = optimize.minimize(lambda t: -stats.logistic.logpdf(x / ratio, t[y], np.exp(t[2])).sum(), [0, 0, 0])
+    assert tied_logliks(lk.Logistic(), x, y, "scale") == pytest.approx([-peer.fun - 16 * np.log(ratio)] * 2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tail_may_take_up_the_misfit_of_a_tied_scale(seed):
+    y = np.repeat([0, 1], 25)
+    x = np.random.default_rng(seed).standard_t(3, 50) * 100.0**y
+
+    def loss(t):
+        return -stats.t.logpdf(x, np.exp(t[:2].clip(max=15))[y], t[2:4][y], np.exp(t[4])).sum()
+
+    middles = [np.median(x[y == code]) for code in (0, 1)]
+    best = min(optimize.minimize(loss, [*df, *middles, scale]).fun for *df, scale in ([1, -1, 0], [3, 0, 4]))
+    assert min(tied_logliks(lk.StudentT(), x, y, "scale")) >= -best - 1e-5
+
+
+@pytest.mark.parametrize("gap", [10, 25, 40, 1e3, 1e9])
+def test_a_logistic_location_between_two_far_halves(gap):
+    x = np.array([-2, -1, 0, gap, gap + 0.5, gap + 9])
+    with mp.workdps(60):
+        # The score is the difference of these two sums, whose logarithms keep their digits.
+        def imbalance(loc):
+            below, above = (
+                sum(1 / (1 + mp.exp(abs(loc - cell))) for cell in half) for half in (x[:3], x[3:])
+            )
+            return mp.log(below / above)
+
+        wanted = float(mp.findroot(imbalance, gap / 2))
+    assert lk.fit(lk.Logistic(scale=1), x).params["loc"] == pytest.approx(wanted, abs=1e-5)

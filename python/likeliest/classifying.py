@@ -85,7 +85,7 @@ def fit_classifier(
     else:
         if start is not None:
             model, stream.reader.columns = model._labelled_like(start), columns_of(start)
-        streams.check_streamable(model)
+        streams.check_streamable(model, has_extremes=not (ties or regularize))
         whole, _, names, _ = streams.survey(stream, model)
     adapted, table = Bound.adapted(model, whole)
     rows, codes, labels = classes.encoded(whole, None, table.count())

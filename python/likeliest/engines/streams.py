@@ -48,12 +48,13 @@ def check_by_name(model: Model) -> None:
                 )
 
 
-def check_streamable(model: Model, is_censored: bool = False) -> None:
-    """Refuse what a pass over the chunks cannot give."""
+def check_streamable(model: Model, has_extremes: bool = True) -> None:
+    """Refuse what a pass over the chunks cannot give. ``has_extremes`` is whether the extremes of all
+    the rows together are those that bound the family."""
     check_by_name(model)
     if holds_mixture(model):
         raise DataError(f"{model!r} holds a Mixture, so with chunks, fit each column on its own")
-    is_alone = isinstance(model, Scalar) and not has_linear(model) and not is_censored
+    is_alone = isinstance(model, Scalar) and not has_linear(model) and has_extremes
 
     for family in families(model):
         if not isinstance(family, Scalar):
@@ -113,7 +114,7 @@ def survey(stream: Stream, model: Model) -> Survey:
         first = first or sampled
         _check_alike(first, sampled)
         if sampled.form.is_censored:
-            check_streamable(model, is_censored=True)
+            check_streamable(model, has_extremes=False)
         store.add(sampled.piece, sampled.extra, sampled.labels, sampled.columns)
         class_weights.update(sampled.class_weights)
         # A digest follows its own chunk's order of columns.

@@ -54,8 +54,31 @@ impl Family<2> for Logistic {
         Some(-sum - x.len() as f64 * theta[1].ln()).filter(|sum| sum.is_finite() && inverse.is_normal())
     }
 
-    fn starts(&self, data: &Glance, _known: &Known) -> Starts {
+    fn starts(&self, data: &Glance, known: &Known) -> Starts {
         let (mean, sd) = data.moments();
-        Starts::near(&[mean, sd * 3f64.sqrt() / std::f64::consts::PI])
+        match *known {
+            // Under a narrow scale the likelihood is nearly a Laplace's.
+            [None, Some(scale)] if sd > 5.0 * scale => {
+                let median = data.median();
+                in_gap(data, median, scale)
+                    .map_or_else(|| Starts::near(&[median, scale]), |loc| Starts::exact(&[loc, scale]))
+            }
+            _ => Starts::near(&[mean, sd * 3f64.sqrt() / std::f64::consts::PI]),
+        }
     }
+}
+
+/// The location, if half of the rows lie far to each side of the `median`. Rounding makes the likelihood flat
+/// there, but the score is zero where the two sides' Σ w exp(−|x − loc| / scale) are equal.
+fn in_gap(data: &Glance, median: f64, scale: f64) -> Option<f64> {
+    let x = data.x.to_vec();
+    let nearest = x.iter().map(|x| (x - median).abs()).fold(f64::INFINITY, f64::min);
+    (nearest > 12.0 * scale).then_some(())?;
+    let mut sums = [0.0; 2];
+    for (row, x) in x.iter().enumerate() {
+        let weight = data.weights.as_ref().map_or(1.0, |weights| weights.get(row));
+        sums[usize::from(*x > median)] += weight * ((nearest - (x - median).abs()) / scale).exp();
+    }
+    let shift = 0.5 * (sums[0] / sums[1]).ln();
+    (shift.abs() < nearest / scale - 12.0).then_some(median + scale * shift)
 }

@@ -187,10 +187,14 @@ impl Spec {
         self.params.iter().position(|param| test(param.kind))
     }
 
-    /// Whether the parameter says where the rows lie: a location, or the scale of a family that has none.
-    pub fn places_rows(&self, index: usize) -> bool {
+    /// Whether samples that share parameter `index` can hold a maximum near each one's own estimate of it. The
+    /// others then take up the misfit: a width that of a position, and a tail that of a width.
+    pub fn has_rivals_when_tied(&self, index: usize) -> bool {
         let is_location = |kind| matches!(kind, Kind::Location | Kind::Cusp | Kind::Angle);
         match self.params[index].kind {
+            Kind::Scale if self.position(|kind| matches!(kind, Kind::Limit | Kind::TailIndex)).is_some() => {
+                true
+            }
             Kind::Scale | Kind::Intensity => self.position(is_location).is_none(),
             kind => is_location(kind),
         }

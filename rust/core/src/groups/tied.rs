@@ -9,7 +9,8 @@ use crate::linalg::{cholesky, invert, repeated, solve};
 use crate::objective::{Chart, Likelihood, Sample, Slot};
 use crate::parallel;
 use crate::solve::{
-    Halt, Problem, Unknown, best_of, information, regularized, repaired, rough_estimate, with_rivals,
+    self, Halt, Options, Problem, Unknown, best_of, information, regularized, repaired, rough_estimate,
+    with_rivals,
 };
 
 /// The log-posterior of the groups as a function of the tied parameters. The other entries of θ only set
@@ -18,7 +19,7 @@ struct Profiled<'j, 'a> {
     job: &'j Job<'a>,
     pooled: &'j Sample<'a>,
     tied: Vec<usize>,
-    /// The groups that have an estimate at the start. No other counts.
+    /// The groups that have an estimate. No other counts.
     counted: Vec<usize>,
 }
 
@@ -46,6 +47,12 @@ impl<'a> Profiled<'_, 'a> {
             }
         }
         records
+    }
+
+    /// Those of some groups that have a finite maximum, given the tied parameters.
+    fn with_estimates(&self, theta: &[f64], groups: &[usize]) -> Vec<usize> {
+        let (records, width) = (self.records(theta), self.job.width());
+        groups.iter().copied().filter(|group| records[group * width + 1].is_finite()).collect()
     }
 
     fn is_beside_spike(&self, theta: &[f64]) -> bool {
@@ -163,11 +170,24 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     if job.regularize {
         pooled.model = regularized(&pooled, std::slice::from_ref(&start));
     }
-    let start = repaired(&Problem::of_sample(&pooled), &start, false);
+    let has_own = (0..size).any(|index| job.model.slots[index].is_free() && !tied[index]);
+    // With nothing of their own the groups are one sample, whose search knows about several modes.
+    let alone =
+        (!has_own && job.start.is_none()).then(|| solve::fit(&pooled, None, &Options::default()).ok());
+    let start = alone.flatten().map_or(start, |estimate| estimate.theta);
+    let whole = Problem::of_sample(&pooled);
+    let mut start = repaired(&whole, &start, false);
     let tied: Vec<usize> = (0..size).filter(|&index| tied[index]).collect();
-    let mut profiled = Profiled { job, pooled: &pooled, tied, counted: valid };
-    let records = profiled.records(&start);
-    profiled.counted.retain(|group| records[group * width + 1].is_finite());
+    let mut profiled = Profiled { job, pooled: &pooled, tied, counted: Vec::new() };
+    profiled.counted = profiled.with_estimates(&start, &valid);
+    // A typical width can be too narrow for the widest groups, which all rows together are not.
+    if profiled.counted.len() < valid.len() && job.start.is_none() {
+        let overall = repaired(&whole, &rough_estimate(&pooled), false);
+        let more = profiled.with_estimates(&overall, &valid);
+        if more.len() > profiled.counted.len() {
+            (start, profiled.counted) = (overall, more);
+        }
+    }
     let names = profiled
         .tied
         .iter()
@@ -182,20 +202,31 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     if profiled.counted.is_empty() {
         return Err(no_estimate("no group has a finite maximum"));
     }
-    let mut problem = Problem { likelihood: &profiled, unknowns: Unknown::of_sample(&pooled, true) };
+    let mut unknowns = whole.unknowns;
     for index in (0..size).filter(|index| !profiled.tied.contains(index)) {
-        problem = problem.confined(index, [start[index]; 2]);
-        problem.unknowns[index].prior = None;
+        let own = &mut unknowns[index];
+        (own.bounds, own.prior, own.kinks) = ([start[index]; 2], None, None);
     }
-    let has_own = (0..size).any(|index| job.model.slots[index].is_free() && !profiled.tied.contains(&index));
-    let starts = match profiled.tied.iter().find(|&&index| job.model.spec().places_rows(index)) {
+    let problem = Problem { likelihood: &profiled, unknowns: unknowns.clone() };
+    let starts = match profiled.tied.iter().find(|&&index| job.model.spec().has_rivals_when_tied(index)) {
         Some(&index) if has_own && job.start.is_none() => {
             let cost = pooled.len() + 100 * profiled.counted.len();
             with_rivals(&problem, &start, index, &rough, ((1 << 22) / cost).clamp(8, 500))
         }
         _ => Starts::near(&start),
     };
-    let climb = best_of(&problem, &starts, &job.options);
+    let mut climb = best_of(&problem, &starts, &job.options);
+    drop(problem);
+    // Every group that gets an estimate must have had its say.
+    while profiled.counted.len() < valid.len()
+        && let more = profiled.with_estimates(&climb.theta, &valid)
+        && more.len() > profiled.counted.len()
+    {
+        profiled.counted = more;
+        let problem = Problem { likelihood: &profiled, unknowns: unknowns.clone() };
+        climb = best_of(&problem, &Starts::near(&climb.theta), &job.options);
+    }
+    let problem = Problem { likelihood: &profiled, unknowns };
     match climb.halt {
         Halt::Maximum | Halt::Stopped if climb.value().is_finite() => {}
         Halt::Stalled if profiled.is_beside_spike(&climb.theta) => {

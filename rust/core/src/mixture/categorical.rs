@@ -4,6 +4,7 @@ use super::block::Block;
 use super::group::{Direction, Effort, Expectation, Failure, Group, Member, Slot, Stats, sharing};
 use super::weak::Cluster;
 use super::{DirichletPrior, Rows};
+use crate::data::Summary;
 use crate::error::Result;
 use crate::family::Support;
 use crate::simd::slices::{Elementary, add_scaled, map, small_index, weighted_sum};
@@ -189,7 +190,7 @@ impl Group for Categoricals {
         self.shares.directions(theta, out);
     }
 
-    fn regularized(&self, rows: &Rows, _clusters: &[Cluster]) -> Arc<dyn Group> {
+    fn regularized(&self, rows: &Rows, _clusters: &[Cluster], _summaries: &[Summary]) -> Arc<dyn Group> {
         let extent = rows.extent(self.column);
         let is_tied = self.shares.is_tied
             || extent.min == extent.max && self.shares.members.iter().all(|member| member.model.is_free());

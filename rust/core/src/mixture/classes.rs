@@ -23,7 +23,8 @@ pub fn fit_strips(
         let mut cells = vec![0.0; strip.count()];
         strip.walk().copy_to(0, 0, &mut cells);
         let rows = rows.with_matrix(cells, start);
-        if let Some(theta) = (!regularize).then(|| fit_classes_unchecked(mixture, &rows, settings)).flatten() {
+        if let Some(theta) = (!regularize).then(|| fit_classes_unchecked(mixture, &rows, settings)).flatten()
+        {
             return Ok(theta);
         }
         let (mixture, rows) = rows.checked(mixture.clone(), false)?;

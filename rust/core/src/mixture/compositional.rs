@@ -7,6 +7,7 @@ use super::group::{Direction, Effort, Expectation, Failure, Group, Held, Member,
 use super::weak::Cluster;
 use super::{Rows, simplex};
 use crate::data::Source;
+use crate::data::Summary;
 use crate::error::Result;
 use crate::family::{Kind, Support};
 use crate::objective::Prior;
@@ -291,7 +292,7 @@ impl Group for Compositionals {
         })
     }
 
-    fn regularized(&self, _rows: &Rows, _clusters: &[Cluster]) -> Arc<dyn Group> {
+    fn regularized(&self, _rows: &Rows, _clusters: &[Cluster], _summaries: &[Summary]) -> Arc<dyn Group> {
         let family = match &self.family {
             Composition::Multinomial(shares) => Composition::Multinomial(shares.regularized()),
             Composition::Dirichlet { members, is_tied } => {

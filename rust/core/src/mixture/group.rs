@@ -224,8 +224,9 @@ pub trait Group: Send + Sync {
         false
     }
 
-    /// The group with weak priors, scaled by the spread within `clusters`.
-    fn regularized(&self, rows: &Rows, clusters: &[Cluster]) -> Arc<dyn Group>;
+    /// The group with weak priors, scaled by the spread within `clusters`. Any `summaries` are its members' of
+    /// their classes, and save it reading the rows.
+    fn regularized(&self, rows: &Rows, clusters: &[Cluster], summaries: &[Summary]) -> Arc<dyn Group>;
 
     /// The group for a subset of the rows, if it holds values row by row.
     fn take(&self, _rows: &[usize]) -> Option<Arc<dyn Group>> {

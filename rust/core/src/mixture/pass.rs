@@ -4,7 +4,7 @@ use super::block::{Block, TILE};
 use super::digest::Wanted;
 use super::group::{Effort, Expectation, Failure, Stats};
 use super::{Mixture, Rows, weak};
-use crate::data::{BLOCK, Column};
+use crate::data::{BLOCK, Column, Summary};
 use crate::parallel::{self, pieces};
 use crate::simd::slices::{Elementary, add_scaled, map, weighted_sum};
 use std::borrow::Cow;
@@ -210,6 +210,22 @@ impl Mixture {
         rows.overall();
         self.groups.iter().filter(|_| rows.len() > span).for_each(|group| drop(group.empty_stats(rows)));
         parallel::reduce(rows.len(), span, sum, Totals::merge)
+    }
+
+    /// Each group's summary of each class's rows; none for a group without sufficient statistics of that kind.
+    pub(super) fn class_summaries(&self, rows: &Rows) -> Vec<Vec<Summary>> {
+        let has_summaries: Vec<bool> =
+            self.groups.iter().map(|group| !group.empty_stats(rows).summaries.is_empty()).collect();
+        let groups =
+            self.groups.iter().zip(&has_summaries).filter_map(|(group, has)| has.then(|| group.clone()));
+        let part = Self { groups: groups.collect(), ..self.clone() };
+        // Summaries do not depend on θ.
+        let terms = Terms { log_weights: Vec::new(), groups: vec![Vec::new(); part.groups.len()] };
+        let labels = Some(Labels { of_rows: &[], doubt: 1.0 });
+        let totals =
+            (!part.groups.is_empty()).then(|| part.totals(rows, &part.prepared(&terms), &[], labels));
+        let mut found = totals.into_iter().flat_map(|totals| totals.stats).map(|stats| stats.summaries);
+        has_summaries.into_iter().map(|has| has.then(|| found.next()).flatten().unwrap_or_default()).collect()
     }
 
     /// The totals of one chunk, with all that an M-step would otherwise read its rows for.

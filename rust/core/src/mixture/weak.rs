@@ -51,10 +51,15 @@ pub fn regularized(mixture: &Mixture, rows: &Rows) -> Mixture {
     let clusters = if k > 1 { clusters(mixture, rows) } else { Vec::new() };
     // Lazy scans must not start inside a task.
     rows.extent(0);
+    let summaries = if rows.classes.is_some() && rows.beyond.is_none() {
+        mixture.class_summaries(rows)
+    } else {
+        Vec::new()
+    };
     let span = parallel::span(8 * rows.len(), 1);
     Mixture {
         groups: parallel::collect(mixture.groups.len(), span, |at| {
-            mixture.groups[at].regularized(rows, &clusters)
+            mixture.groups[at].regularized(rows, &clusters, summaries.get(at).map_or(&[], Vec::as_slice))
         }),
         weights: if k > 1 { mixture.weights.regularized(k) } else { mixture.weights.clone() },
         ..mixture.clone()

@@ -468,7 +468,7 @@ impl Group for Gaussians {
         self.has_thin_member(theta, held)
     }
 
-    fn regularized(&self, rows: &Rows, clusters: &[Cluster]) -> Arc<dyn Group> {
+    fn regularized(&self, rows: &Rows, clusters: &[Cluster], _summaries: &[Summary]) -> Arc<dyn Group> {
         Arc::new(self.with_weak_priors(rows, clusters))
     }
 }

@@ -82,7 +82,13 @@ impl Scalars {
                 Extent { has_nan: false, ..of.rows.extent(self.column) },
             ),
             None if let (Some(classes), true) = (of.classes, of.stats.expansions.is_empty()) => {
-                self.of_cluster(&self.sample(&member.model, of.rows, None), &classes[member.component])
+                let own =
+                    self.of_cluster(&self.sample(&member.model, of.rows, None), &classes[member.component]);
+                let (Observed { x, upper }, has_nan) = (&own.observed, own.extent.has_nan);
+                let lows = Extent::of(x, self.spec().support.is_discrete());
+                let extent =
+                    upper.as_ref().map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(upper, false)));
+                Sample::new(own.model, own.observed, own.weights, Extent { has_nan, ..extent })
             }
             None => {
                 let mut sample =
@@ -174,12 +180,10 @@ impl Group for Scalars {
                 return observed.check(intake, Support::Real, "a mixture").map(drop);
             }
             let extent = observed.check(intake, spec.support, &spec.name)?;
-            let mut outcomes =
-                self.members.iter().map(|member| intake.check_limits(&member.model, &observed, &extent));
-            if self.members.len() == 1 && !self.has_rivals {
-                outcomes.next().unwrap_or(Ok(()))
-            } else {
-                Ok(())
+            // A row of a mixture need only suit some component, and classes all have the same limits.
+            match self.members.len() == 1 || rows.classes.is_some() {
+                true => intake.check_limits(&self.members[0].model, &observed, &extent),
+                false => Ok(()),
             }
         })
     }
@@ -405,18 +409,35 @@ impl Group for Scalars {
         })
     }
 
-    fn regularized(&self, rows: &Rows, clusters: &[Cluster]) -> Arc<dyn Group> {
-        let (mut group, extent) = (self.clone(), rows.extent(self.column));
+    fn regularized(&self, rows: &Rows, clusters: &[Cluster], summaries: &[Summary]) -> Arc<dyn Group> {
+        let extent = rows.extent(self.column);
         let weakened = |model: &Model<'static>, all: &Sample| {
             if !model.slots.iter().any(|slot| matches!(slot, Slot::Free(None))) {
                 return model.clone();
             }
-            let of_cluster = |cluster| rough_estimate(&self.admitted(self.of_cluster(all, cluster)));
-            model.with_priors_of(&regularized(all, &clusters.iter().map(of_cluster).collect::<Vec<_>>()))
+            if summaries.is_empty() {
+                let of_cluster = |cluster| rough_estimate(&self.admitted(self.of_cluster(all, cluster)));
+                return model
+                    .with_priors_of(&regularized(all, &clusters.iter().map(of_cluster).collect::<Vec<_>>()));
+            }
+            let mut sample =
+                Sample::of_summary(model.clone(), summaries[0], Extent { has_nan: false, ..extent });
+            let (mut pooled, mut estimates) = (summaries[0], Vec::with_capacity(summaries.len()));
+            summaries[1..].iter().for_each(|&own| pooled.merge(own));
+            for &own in summaries.iter().filter(|own| own.weight > 0.0) {
+                sample.summary = Some(own);
+                estimates.push(rough_estimate(&sample));
+            }
+            (sample.summary, sample.weight) = (Some(pooled), pooled.weight);
+            regularized(&sample, &estimates)
         };
-        for (member, model) in group.members.iter_mut().zip(self.of_each_model(rows, weakened)) {
-            member.model = model;
-        }
+        let members = self.members.iter().zip(self.of_each_model(rows, weakened));
+        let mut group = Self {
+            members: members.map(|(member, model)| Member { model, ..*member }).collect(),
+            tied: self.tied.clone(),
+            atoms: self.atoms.clone(),
+            ..*self
+        };
         // A constant column must look the same to every component, or it would favour the large ones.
         if extent.min == extent.max && self.upper.is_none() {
             group.tied.iter_mut().enumerate().for_each(|(index, tied)| {

@@ -1,9 +1,10 @@
 //! The M-step of a one-dimensional family, which is an ordinary weighted fit.
 
 use super::{Scalars, Step};
+use crate::data::Source;
 use crate::family::{Kind, Theta};
 use crate::mixture::group::{Effort, Expectation, Failure, Group, Member};
-use crate::objective::{Joint, Model, Sample};
+use crate::objective::{Joint, Model, Sample, Slot};
 use crate::solve::{
     self, Halt, Options, Problem, Unknown, attempt, best_of, family_starts, rough_estimate, with_rivals,
 };
@@ -93,6 +94,23 @@ impl Scalars {
         self.accept(member, &self.climb(of, &Problem::of_sample(&sample), &start, effort)?, theta)
     }
 
+    /// One member's estimate, with the tied parameters held at their values in `shared`.
+    fn given(&self, of: &Expectation, position: usize, shared: &[f64]) -> Theta {
+        let mut sample = self.share(of, position);
+        let is_valid = self.spec().params.iter().zip(shared).all(|(param, &at)| {
+            let [low, high] = param.kind.domain().ends;
+            low < at && (at < high || param.kind == Kind::Limit)
+        });
+        if !(is_valid && sample.weight > 0.0) {
+            return self.own(&self.members[position], of.theta).into();
+        }
+        for index in (0..shared.len()).filter(|&index| self.tied[index]) {
+            sample.model.slots[index] = Slot::Known(Source::Shared(shared[index]));
+        }
+        solve::fit(&sample, None, &Options::default())
+            .map_or_else(|_| rough_estimate(&sample), |found| found.theta)
+    }
+
     pub(super) fn maximise_tied(&self, of: &Expectation, effort: Effort, theta: &mut [f64]) -> Step {
         let samples: Vec<Sample> = (0..self.members.len()).map(|position| self.share(of, position)).collect();
         let joint = Joint::new(&samples, &self.tied);
@@ -103,17 +121,22 @@ impl Scalars {
         let problem = Problem { likelihood: &joint, unknowns: Unknown::of_joint(&joint, &start) };
         // A mixture has its own search over starts, and classes have only this one.
         if let Some(index) =
-            (0..self.tied.len()).find(|&index| self.tied[index] && self.spec().places_rows(index))
+            (0..self.tied.len()).find(|&index| self.tied[index] && self.spec().has_rivals_when_tied(index))
             && effort == Effort::Fresh
             && of.rows.classes.is_some()
         {
-            let rivals = samples.iter().filter(|sample| sample.weight > 0.0).map(rough_estimate);
-            start = best_of(
-                &problem,
-                &with_rivals(&problem, &start, index, &rivals.collect::<Vec<_>>(), 32),
-                &Options::default(),
-            )
-            .theta;
+            let rivals: Vec<Theta> =
+                samples.iter().filter(|sample| sample.weight > 0.0).map(rough_estimate).collect();
+            let mut starts = with_rivals(&problem, &start, index, &rivals, 32);
+            // Heavy or bounded tails give a class several optima of its own, which only a whole fit tells apart.
+            if self.needs_rows() && of.stats.expansions.is_empty() {
+                let all = self.sample(&self.members[0].model, of.rows, of.rows.weights.clone());
+                let pooled = solve::fit(&all, None, &Options::default()).ok().map(|found| found.theta);
+                for shared in rivals.iter().step_by(rivals.len().div_ceil(4).max(1)).chain(&pooled) {
+                    starts = starts.and(&joint.gather(|position| self.given(of, position, shared)));
+                }
+            }
+            start = best_of(&problem, &starts, &Options::default()).theta;
         }
         start = self.climb(of, &problem, &start, effort)?;
         self.members
