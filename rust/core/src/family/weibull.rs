@@ -72,19 +72,25 @@ impl Family<2> for Weibull {
         let shape = known[0].unwrap_or(if sd > 0.0 { (1.2825 / sd).min(cap) } else { f64::INFINITY });
 
         // With K the cumulant function of the centred logs, the estimates solve K′(shape) = 1 / shape and
-        // ln scale = mean + K(shape) / shape. One of Halley's steps saves two of the solver's.
-        let [total, first, second, third] = tilted_sums(&logs, weights.as_deref(), mean, shape);
-        let (slope, inverse) = (first / total, 1.0 / shape);
-        let bend = second / total - slope * slope;
-        let twist = third / total - slope * (3.0 * bend + slope * slope);
-        let (gap, rise) = (slope - inverse, bend + inverse * inverse);
-        let step = if known[0].is_some() {
-            0.0
-        } else {
-            -gap / (rise - gap * (0.5 * twist - inverse.powi(3)) / rise)
+        // ln scale = mean + K(shape) / shape. Halley's steps on a series for exp K spare the solver its own.
+        let sums = tilted_sums(&logs, weights.as_deref(), mean, shape);
+        let moments_at = |step: f64| {
+            let factors: [f64; TERMS] = std::array::from_fn(|j| step * (1.0 / (j + 1) as f64));
+            let series = |from: usize| (0..TERMS).rfold(0.0, |sum, j| sums[from + j] + sum * factors[j]);
+            [series(0), series(1), series(2), series(3)]
         };
-        let cumulant =
-            (total / summary.weight).ln() + step * (slope + step * (0.5 * bend + step * twist / 6.0));
+        let (mut step, mut cumulant) = (0.0, 0.0);
+        for _ in 0..2 {
+            let [total, first, second, third] = moments_at(step);
+            let (share, inverse) = (1.0 / total, 1.0 / (shape + step));
+            let slope = first * share;
+            let bend = second * share - slope * slope;
+            let twist = third * share - slope * (3.0 * bend + slope * slope);
+            let (gap, rise) = (slope - inverse, bend + inverse * inverse);
+            let halley = -gap * rise / (rise * rise - gap * (0.5 * twist - inverse.powi(3)));
+            let more = if known[0].is_some() { 0.0 } else { halley };
+            (step, cumulant) = (step + more, (total / summary.weight).ln() + more * (slope + 0.5 * more * bend));
+        }
         if step.abs() < 0.5 * shape && cumulant.is_finite() && logs.len() == data.x.len {
             return Starts::near(&[shape + step, (mean + cumulant / (shape + step)).exp()]);
         }
@@ -92,10 +98,12 @@ impl Family<2> for Weibull {
     }
 }
 
-/// Σ w yʲ exp(tilt · y) for j up to 3, where y is each log less their `mean`.
-fn tilted_sums(logs: &[f64], weights: Option<&[f64]>, mean: f64, tilt: f64) -> [f64; 4] {
+const TERMS: usize = 7;
+
+/// Σ w yʲ exp(tilt · y) for each j, where y is each log less their `mean`.
+fn tilted_sums(logs: &[f64], weights: Option<&[f64]>, mean: f64, tilt: f64) -> [f64; TERMS + 3] {
     with_pairs!(V => {
-        let mut sums = [V::splat(0.0); 4];
+        let mut sums = [V::splat(0.0); TERMS + 3];
         for at in (0..logs.len()).step_by(V::WIDTH) {
             let y = V::load_or(logs, at, -1e100) - mean;
             let mut term = (y * tilt).exp();
@@ -106,6 +114,10 @@ fn tilted_sums(logs: &[f64], weights: Option<&[f64]>, mean: f64, tilt: f64) -> [
                 (*sum, term) = (*sum + term, term * y);
             }
         }
-        [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()]
+        let mut totals = [0.0; TERMS + 3];
+        for (total, sum) in totals.iter_mut().zip(sums) {
+            *total = sum.sum();
+        }
+        totals
     })
 }
