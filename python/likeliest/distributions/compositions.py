@@ -1,5 +1,6 @@
 """Vectors whose cells have a given sum: Dirichlet and Multinomial."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ def probability_slot(slot: Slot, name: str) -> Slot:
     return slot if abs(slot.sum() - 1) < 1e-12 else frozen(slot / slot.sum(), name)
 
 
+@functools.lru_cache(16)
+def _ones(count: int) -> Array:
+    return np.ones(count)
+
+
 def _cells(table: Table, keys: Keys) -> Array:
     if table.matrix is not None and keys == table.keys:
         return as_numbers(table.matrix, table.name)
@@ -44,7 +50,7 @@ class Composition(Vector):
     def _totals(self, table: Table, keys: Keys) -> tuple[Array, Array]:
         """The sum of each row's cells that are there, and how many are missing."""
         cells = _cells(table, keys)
-        totals, gaps = cells @ np.ones(len(keys)), np.zeros(len(cells), int)
+        totals, gaps = cells @ _ones(len(keys)), np.zeros(len(cells), int)
         rows = np.flatnonzero(np.isnan(totals))
         totals[rows], gaps[rows] = (
             np.nansum(cells[rows], axis=1, dtype=float),
@@ -65,7 +71,7 @@ class Composition(Vector):
     def _possible(self, table: Table, keys: Keys) -> Array | None:
         cells, is_counts = _cells(table, keys), isinstance(self, Multinomial)
         if core.lies_within(cells, -5e-324, np.inf, is_counts):
-            excess = cells @ np.ones(len(keys)) - self._total()
+            excess = cells @ _ones(len(keys)) - self._total()
             return (
                 None
                 if core.lies_within(excess, -SUM_TOLERANCE, SUM_TOLERANCE, False)

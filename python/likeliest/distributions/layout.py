@@ -1,6 +1,7 @@
 """A model of several columns or components as the core takes it: groups of factors and one parameter
 vector."""
 
+import functools
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -149,7 +150,7 @@ class Layout:
             self.entries[name] = entry
             self._size += entry.size
 
-    @property
+    @functools.cached_property
     def is_plain(self) -> bool:
         """Whether the core needs no help with labels or with the support."""
         return all(type(leaf)._possible is Leaf._possible for leaf in self._sources.values())

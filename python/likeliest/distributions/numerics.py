@@ -26,8 +26,8 @@ def uniform_shares(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
 
 def chosen(probs: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     """Positions that are drawn with these probabilities."""
-    totals = probs.cumsum()
-    return core.first_reaching(totals / totals[-1], uniform_shares(shape, rng)).astype(np.intp)
+    totals = np.add.accumulate(probs)
+    return core.first_reaching(totals / totals.item(-1), uniform_shares(shape, rng)).astype(np.intp)
 
 
 def _rank(x: Array) -> Array:

@@ -159,6 +159,8 @@ def require(is_fine: Any, values: Any, name: str, requirement: str) -> None:
 
 
 def whole_number(value: Any, name: str, least: int, most: int = 2**62) -> int:
+    if type(value) is int and least <= value <= most:
+        return value
     try:
         if least <= operator.index(value) <= most and not isinstance(value, bool):
             return int(value)

@@ -125,6 +125,30 @@ impl Summary {
         self.merge(block);
     }
 
+    /// `add` for `Ratios`, given each ln(x / origin), which several summaries of the same rows can share.
+    pub fn add_with_logs(&mut self, x: &[f64], (logs, origin): (&[f64], f64), weights: &[f64]) {
+        let [weight, sum, log_sum] = with_lanes!(V => {
+            let [mut totals, mut sums, mut log_sums] = [[V::splat(0.0); 4]; 3];
+            unrolled!(V, x.len(), |at, way| {
+                let weight = at.load::<V>(weights, 0.0);
+                totals[way] = totals[way] + weight;
+                sums[way] = at.load::<V>(x, 0.0).mul_add(weight, sums[way]);
+                log_sums[way] = at.load::<V>(logs, 0.0).mul_add(weight, log_sums[way]);
+            });
+            [total(totals), total(sums), total(log_sums)]
+        });
+        let centre = sum / weight;
+        let of_centre = (centre / origin).ln();
+        let gap = of_centre - log_sum / weight;
+        // The two terms cancel if the rows are close together.
+        match gap.is_finite() && gap > 2e-3 * of_centre.abs().max(1.0) && weight > 1e-100 && sum.is_normal() {
+            true => {
+                self.merge(Self { weight, centre, excess: 0.0, divergence: [gap * weight, 0.0], ..*self })
+            }
+            false => self.add(x, Some(weights)),
+        }
+    }
+
     fn of_rows(&self, x: &[f64], weights: Option<&[f64]>) -> Self {
         let mut transformed = Vec::new();
         with_lanes!(V => {

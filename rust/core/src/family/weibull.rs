@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::data::{Extent, Summary};
-use crate::simd::with_pairs;
+use crate::simd::with_lanes;
 use std::f64::consts::EULER_GAMMA;
 
 pub struct Weibull;
@@ -89,7 +89,8 @@ impl Family<2> for Weibull {
             let (gap, rise) = (slope - inverse, bend + inverse * inverse);
             let halley = -gap * rise / (rise * rise - gap * (0.5 * twist - inverse.powi(3)));
             let more = if known[0].is_some() { 0.0 } else { halley };
-            (step, cumulant) = (step + more, (total / summary.weight).ln() + more * (slope + 0.5 * more * bend));
+            (step, cumulant) =
+                (step + more, (total / summary.weight).ln() + more * (slope + 0.5 * more * bend));
         }
         if step.abs() < 0.5 * shape && cumulant.is_finite() && logs.len() == data.x.len {
             return Starts::near(&[shape + step, (mean + cumulant / (shape + step)).exp()]);
@@ -102,7 +103,7 @@ const TERMS: usize = 7;
 
 /// Σ w yʲ exp(tilt · y) for each j, where y is each log less their `mean`.
 fn tilted_sums(logs: &[f64], weights: Option<&[f64]>, mean: f64, tilt: f64) -> [f64; TERMS + 3] {
-    with_pairs!(V => {
+    with_lanes!(V => {
         let mut sums = [V::splat(0.0); TERMS + 3];
         for at in (0..logs.len()).step_by(V::WIDTH) {
             let y = V::load_or(logs, at, -1e100) - mean;

@@ -216,8 +216,7 @@ impl Mixture {
     pub(super) fn class_summaries(&self, rows: &Rows) -> Vec<Vec<Summary>> {
         let has_summaries: Vec<bool> =
             self.groups.iter().map(|group| !group.empty_stats(rows).summaries.is_empty()).collect();
-        let groups =
-            self.groups.iter().zip(&has_summaries).filter(|own| *own.1).map(|own| own.0.clone());
+        let groups = self.groups.iter().zip(&has_summaries).filter(|own| *own.1).map(|own| own.0.clone());
         let part = Self { groups: groups.collect(), ..self.clone() };
         // Summaries do not depend on θ.
         let terms = Terms { log_weights: Vec::new(), groups: vec![Vec::new(); part.groups.len()] };

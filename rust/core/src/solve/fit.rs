@@ -148,6 +148,9 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
     let first = starts.list[0].clone();
     let is_valid =
         smooth.unknowns.iter().zip(&first).all(|(unknown, &at)| unknown.kind.domain().contains(at));
+    if has_closed_form && is_valid && first[1].is_normal() && model.slots[1].is_free() {
+        return by_mean_deviation(sample, first);
+    }
     let is_exact = starts.exact && sample.is_plain();
     if is_exact && !model.has_priors() || smooth.unknowns.iter().all(|unknown| !unknown.is_free()) {
         let mut climb = Climb::at(smooth, first, if is_valid { Halt::Maximum } else { Halt::Ridge });
@@ -170,6 +173,16 @@ fn search(sample: &Sample, smooth: &Problem, start: Option<&[f64]>, options: &Op
         return Climb::at(smooth, first, Halt::Maximum);
     }
     climb
+}
+
+/// At its estimate, a Laplace has the likelihood and the information of two rows, one scale to either side.
+fn by_mean_deviation(sample: &Sample, theta: Theta) -> Climb {
+    let (x, weights) = (vec![-theta[1], theta[1]], vec![0.5 * sample.weight; 2]);
+    let observed = Observed { x: x.into(), upper: None };
+    let pair = Sample::new(sample.model.clone(), observed, Some(weights.into()), sample.extent);
+    let problem = Problem { likelihood: &pair, unknowns: Unknown::of_sample(&pair, false) };
+    let centred = Climb::at(&problem, [0.0, theta[1]][..].into(), Halt::Maximum);
+    Climb { charts: problem.charts(&theta), theta, ..centred }
 }
 
 /// For chunks: the search runs on their sample, and each pass refines its result.

@@ -10,7 +10,7 @@ use crate::data::{Column, Extent, Statistic, Summary};
 use crate::error::Result;
 use crate::family::{Kind, Spec, Support, Taylor};
 use crate::objective::{Charts, Likelihood, Model, Observed, Sample, Slot, StandIn};
-use crate::simd::slices::add_scaled;
+use crate::simd::slices::{Elementary, add_scaled, map};
 use crate::solve::{Problem, Unknown, inner_estimate, regularized, rough_estimate};
 use std::sync::Arc;
 
@@ -267,6 +267,17 @@ impl Group for Scalars {
 
     fn accumulate(&self, _centre: &[f64], _prepared: &[f64], block: &mut Block, stats: &mut Stats) {
         let x = &block.cells[self.column];
+        let shares_logs = self.members.len() > 1
+            && self.spec().statistic == Some(Statistic::Ratios)
+            && !(stats.summaries.is_empty() || block.only.is_some() || block.has_nan[self.column]);
+        if shares_logs {
+            let inverse = 1.0 / x[0];
+            block.work.reshape(1, block.len);
+            block.work[0].iter_mut().zip(x).for_each(|(ratio, own)| {
+                *ratio = Some(own * inverse).filter(|own| own.is_normal()).unwrap_or(0.0)
+            });
+            map(Elementary::Log, &mut block.work[0]);
+        }
         for (member, summary) in
             self.members.iter().zip(&mut stats.summaries).filter(|(member, _)| Self::has_free(&member.model))
         {
@@ -274,6 +285,10 @@ impl Group for Scalars {
                 continue;
             }
             let mut shares = &block.logs[member.component];
+            if shares_logs {
+                summary.add_with_logs(&x[..block.len], (&block.work[0], x[0]), &shares[..block.len]);
+                continue;
+            }
             if block.has_nan[self.column] {
                 block.work.reshape(1, block.padded);
                 block.work[0]
