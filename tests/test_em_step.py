@@ -346,3 +346,17 @@ def test_a_step_with_known_means_follows_tiny_units():
         return [part.params["sigma"] / unit for part in lk.em_step(model, x, current)[0].components]
 
     assert sigmas(1e-160) == pytest.approx(sigmas(1), rel=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("shapes", [(0.05, 2), (3, 200), (100, 1e7)])
+def test_gammas_of_any_width_keep_their_digits(shapes, unit):
+    rng, means = np.random.default_rng(0), (1, 1e3)
+    parts = [rng.gamma(shape, mean / shape, 1500) for shape, mean in zip(shapes, means)]
+    x = np.r_[parts[0], parts[1]]
+    current = lk.Mixture(
+        [lk.Gamma(shape, rate=shape / mean / unit) for shape, mean in zip(shapes, means)], weights=[0.5, 0.5]
+    )
+    got, _ = lk.em_step(lk.Mixture(lk.Gamma(), k=2), x * unit, current)
+    for part, shares in zip(got.components, current.responsibilities(x * unit).T):
+        assert_allclose(part.params["shape"], reference.gamma_estimate(x, shares)[0], rtol=1e-7)

@@ -396,3 +396,21 @@ def test_a_tied_parameter_has_one_posterior_which_an_unseen_key_shares():
     np.testing.assert_allclose(asked.params["rate"], 32 / 7)
     new = lk.fit_groups(lk.Normal(), [1, 3, 10, 12], by=list("aabb"), tied=["sigma"]).at(["new"]).params
     np.testing.assert_allclose([new["mu"], new["sigma"]], [[np.nan], [1]])
+
+
+@pytest.mark.parametrize(
+    ("truth", "tied"),
+    [
+        (lk.Gamma(3, rate=[1, 0.01, 50]), "shape"),
+        (lk.Weibull(shape=2, scale=[1, 0.01, 50]), "shape"),
+        (lk.Normal([0, 5, 9], [0.01, 3, 20]), "mu"),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_weak_priors_barely_move_a_tied_estimate(truth, tied, seed):
+    x = truth.sample((100, 3), rng=seed)
+    plain, weak = (
+        lk.fit_groups(type(truth)(), x, axis=0, tied=[tied], regularize=is_on) for is_on in (False, True)
+    )
+    assert abs(weak.params[tied][0] - plain.params[tied][0]) < 0.5 * plain.stderr[tied][0]

@@ -325,3 +325,24 @@ def test_mixed_numbers_and_nulls_are_read_by_value(hold, null):
     assert_allclose(lk.Laplace(0, 1).logpdf(hold([cells[:3], cells[3:]])), want.reshape(2, 3), rtol=1e-15)
     with pytest.raises(lk.DataError, match=r"x\[1, 0\] is 1000"):
         lk.Laplace(0, 1).logpdf(hold([[1.0, null], [10**400, 2]]))
+
+
+@pytest.mark.parametrize(
+    "narrow",
+    [np.bool_, np.uint8, np.int32, lambda x: (255 * x).astype(np.uint8).view(bool)],
+    ids=["bool", "uint8", "int32", "bool stored as 255"],
+)
+@pytest.mark.parametrize(
+    "layout", [np.asarray, np.asfortranarray, lambda x: np.repeat(x, 2, axis=1)[::-1, ::2][::-1]]
+)
+def test_narrow_flags_are_read_as_numbers(narrow, layout):
+    flags, y = np.random.default_rng(0).integers(2, size=(300, 5)), np.arange(300) % 2
+    x, model = layout(narrow(flags)), lk.Independent(lk.Bernoulli())
+    assert_allclose(list(lk.fit(model, x).params.values()), flags.mean(axis=0))
+    assert_allclose(lk.fit(lk.MultivariateNormal(), x).params["cov"], np.cov(flags.T, ddof=0))
+    ones = flags[:, 0].sum()
+    assert lk.fit(lk.Bernoulli(lk.Beta(1, 1)), x[:, 0]).posterior == lk.Beta(1 + ones, 301 - ones)
+    by_group = lk.fit_groups(lk.Bernoulli(lk.Beta(1, 1)), x[:, 0], by=y).posterior.params["b"]
+    assert_array_equal(by_group, 151 - np.bincount(y, flags[:, 0]))
+    classifier, plain = (lk.fit_classifier(model, own, y) for own in (x, flags.astype(float)))
+    assert_array_equal(classifier.predict_proba(x), plain.predict_proba(flags))

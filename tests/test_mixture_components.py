@@ -430,6 +430,21 @@ def test_more_parameters_than_the_rows_can_fix_are_refused(component, x, free, v
     assert lk.fit(model, x, start=weak.dist).loglik == pytest.approx(saturated, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("model", "x"),
+    [
+        (lk.Mixture(lk.Independent(lk.Bernoulli(lk.Beta(1, 1))), k=2), PAIRS),
+        (lk.Mixture([lk.Bernoulli()] * 3, weights=lk.Dirichlet([1, 1, 1])), PAIRS[:, 0]),
+        (lk.Mixture(lk.Multinomial(2), k=2), np.c_[PAIRS.sum(axis=1), 2 - PAIRS.sum(axis=1)]),
+        (lk.Mixture(lk.Truncated(lk.Binomial(3), low=1), k=2), 1 + PAIRS.sum(axis=1)),
+        (lk.Mixture(lk.Truncated(lk.Poisson(), high=2), k=2), PAIRS.sum(axis=1)),
+    ],
+)
+def test_flat_priors_totals_and_truncation_do_not_hide_a_ridge(model, x):
+    with pytest.raises(lk.NoEstimateError, match="not identified"):
+        lk.fit(model, x)
+
+
 def test_as_many_parameters_as_the_rows_can_fix_give_their_frequencies():
     counts = np.array([30, 12, 15, 43])
     fit = lk.fit(lk.Mixture(lk.Binomial(n=3), k=2), np.arange(4), weights=counts)

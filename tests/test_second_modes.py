@@ -180,3 +180,43 @@ def test_a_logistic_location_between_two_far_halves(gap):
 
         wanted = float(mp.findroot(imbalance, gap / 2))
     assert lk.fit(lk.Logistic(scale=1), x).params["loc"] == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tied_median_stays_on_the_highest_hill(seed):
+    rng, sizes = np.random.default_rng(seed), [50, 115, 137, 60]
+    y = np.repeat(range(4), sizes)
+    x = rng.laplace(np.array([-4.5, 2, 14, -4.5])[y], np.array([0.06, 1.1, 0.4, 18])[y])
+    scales = np.array([np.abs(x[y == code] - x[:, None]).mean(axis=1) for code in range(4)])
+    best = -(sizes @ (np.log(2 * scales) + 1)).min()
+    assert tied_logliks(lk.Laplace(), x, y, "loc") == pytest.approx([best] * 2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_wide_sample_finds_its_own_location_under_a_narrow_tied_scale(seed):
+    y = np.repeat([0, 1], [200, 30])
+    x = np.random.default_rng(seed).standard_cauchy(230) * 0.1 * 100.0**y
+    scale = lk.fit_classifier(lk.Cauchy(), x, y, tied=["scale"]).dists[0].params["scale"]
+    best = sum(stats.cauchy.logpdf(own, own[:, None], scale).sum(axis=1).max() for own in (x[:200], x[200:]))
+    by_groups, by_classes = tied_logliks(lk.Cauchy(), x, y, "scale")
+    assert by_classes >= best
+    assert by_classes == pytest.approx(by_groups)
+
+
+@pytest.mark.parametrize("count", [3, 4, 40])
+def test_many_medians_with_a_tied_scale(count):
+    y = np.arange(20 * count) % count
+    x = np.random.default_rng(count).laplace(y)
+    scale = np.abs(x - np.median(x.reshape(-1, count), axis=0)[y]).mean()
+    assert tied_logliks(lk.Laplace(), x, y, "scale") == pytest.approx([-len(x) * (np.log(2 * scale) + 1)] * 2)
+
+
+def test_a_tied_angle_lies_within_one_turn():
+    y, turns = np.arange(60) % 2, np.linspace(-3.1, 3.1, 12)
+    for mu in turns:
+        x = np.random.default_rng(0).vonmises(mu + 2.5 * y, 1 + 20 * y)
+        of_class = lk.fit_classifier(lk.VonMises(), x, y, tied=["mu"]).dists[0].params["mu"]
+        assert abs(of_class) <= np.pi
+        assert lk.fit_groups(lk.VonMises(), x, by=y, tied=["mu"]).params["mu"][0] == pytest.approx(
+            of_class, abs=1e-5
+        )

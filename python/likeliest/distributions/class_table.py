@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _likeliest as core
-from ..inputs.arrays import Array, as_numbers
+from ..inputs.arrays import Array, for_core
 from .family import Family
 from .independent import Independent
 from .model import Model
@@ -86,4 +86,4 @@ class ClassTable:
         """As a ``Mixture`` of ``dists`` would; ``None`` for a matrix of another width."""
         if x.shape[1] != self.values.shape[1]:
             return None
-        return self._mixture.predict(([as_numbers(x, "x")], None, None, True, None, None), output)
+        return self._mixture.predict(([for_core(x, "x")], None, None, True, None, None), output)

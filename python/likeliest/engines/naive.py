@@ -12,7 +12,7 @@ from ..distributions.independent import Independent
 from ..distributions.model import Model, is_free
 from ..distributions.real import Normal
 from ..errors import DataError, Error
-from ..inputs.arrays import Array, as_numbers
+from ..inputs.arrays import Array, for_core
 from ..inputs.table import Observations, Table
 from . import classes
 from .binding import theta_of
@@ -75,7 +75,7 @@ def fitted(
 ) -> ClassTable | None:
     """``None`` if a cell is missing or bad, which needs a look at each column."""
     count, regularize = len(probs), bool(options.regularize)
-    data = [as_numbers(rows.x, rows.name)], rows.weights, Table(rows.x, rows.name).label, False, codes, None
+    data = [for_core(rows.x, rows.name)], rows.weights, Table(rows.x, rows.name).label, False, codes, None
     if not (tied or regularize) and family == _BLANK and (table := _by_gaussians(data, probs, options)):
         return table
     known = theta_of(family, {name: 1.0 for name, slot in family._slots.items() if is_free(slot)})

@@ -18,6 +18,7 @@ type Floats = Any
 
 _FLOAT64 = np.dtype(np.float64)
 _READABLE = (_FLOAT64, np.dtype(np.float32), np.dtype(np.int64))
+_NARROW = (np.dtype(np.int32), np.dtype(np.uint8), np.dtype(np.bool_))
 _NOT_NUMBERS = (str, bytes, complex, np.datetime64, np.timedelta64)
 _NULLABLE = (float, np.floating, np.datetime64, np.timedelta64)
 
@@ -117,6 +118,16 @@ def _from_objects(values: Array, name: str) -> Array:
                 f"{position(name, index)} is {show(value)}, but it must be a real number"
             ) from None
     return np.array(cells, float).reshape(values.shape)
+
+
+def is_narrow(array: Array) -> bool:
+    """Whether the core can read it in place, although NumPy's arithmetic on it could wrap around."""
+    return array.dtype is not _FLOAT64 and array.dtype in _NARROW and array.flags.aligned
+
+
+def for_core(array: Array, name: str) -> Array:
+    """``as_numbers`` for an array that only the core will read."""
+    return array if is_narrow(array) else as_numbers(array, name)
 
 
 def as_vector(value: Any, name: str, hint: str = "") -> Array:

@@ -7,7 +7,17 @@ import numpy as np
 
 from ..errors import DataError
 from . import frames
-from .arrays import Array, as_numbers, as_vector, is_missing, one_of, show, suggestion, unwrap
+from .arrays import (
+    Array,
+    as_vector,
+    for_core,
+    is_missing,
+    is_narrow,
+    one_of,
+    show,
+    suggestion,
+    unwrap,
+)
 from .censored import Censored
 from .labels import Labelled
 
@@ -60,8 +70,9 @@ class Table:
         """All the cells as the core reads them, if no column needs a look of its own."""
         if self._floats:
             return list(self._floats.values())
-        is_plain = self.matrix is not None and self.matrix.dtype.kind in "biuf"
-        return [as_numbers(self.matrix, self.name)] if is_plain else None
+        if self.matrix is None or self.matrix.dtype.kind not in "biuf":
+            return None
+        return [for_core(self.matrix, self.name)]
 
     def select(self, keys: Keys, under: Keys | None = None) -> Table:
         """The given columns, renamed to ``under``."""
@@ -262,6 +273,8 @@ class Observations:
             if isinstance(x, Censored):
                 lower, upper = x.bounds(self.column)
                 return as_vector(lower, self.name, FLATTENING), as_vector(upper, self.name)
+        elif x.ndim == 1 and is_narrow(x):
+            return x, None
         return as_vector(x, self.name, FLATTENING), None
 
     def matched(self, names: Keys | None) -> Observations:

@@ -23,7 +23,7 @@ fn span<'a, T: Element>(array: &'a Array<'_>, axes: &Axes) -> (&'a [T], isize) {
     let reaches = || axes.iter().map(|&(len, stride)| (len as isize - 1) * stride);
     let (before, after): (isize, isize) =
         (reaches().filter(|&reach| reach < 0).sum(), reaches().filter(|&reach| reach > 0).sum());
-    // SAFETY: `view` has checked the element type and the alignment. The lowest and highest elements lie in
+    // SAFETY: `view` has checked the element type and the alignment, and reads booleans as bytes. The lowest and highest elements lie in
     // one allocation, which the borrow of `array` keeps alive, and nothing is written through the slice. As
     // with NumPy's own functions, the caller must not write to the array from another thread during a call.
     let values = unsafe {
@@ -35,11 +35,11 @@ fn span<'a, T: Element>(array: &'a Array<'_>, axes: &Axes) -> (&'a [T], isize) {
     (values, -before)
 }
 
-/// A view of an aligned, native float64, float32 or int64 array; `None` for any other.
+/// A view of an aligned, native float64, float32, int64, int32, uint8 or bool array; `None` for any other.
 pub fn view<'a>(array: &'a Array<'_>) -> Option<Table<'a>> {
     let dtype = array.dtype();
     let size = dtype.itemsize() as isize;
-    if !(array.is_aligned() && matches!(size, 4 | 8)) || dtype.is_native_byteorder() == Some(false) {
+    if !(array.is_aligned() && matches!(size, 1 | 4 | 8)) || dtype.is_native_byteorder() == Some(false) {
         return None;
     }
     let axes: Axes =
@@ -54,13 +54,16 @@ pub fn view<'a>(array: &'a Array<'_>) -> Option<Table<'a>> {
         (b'f', 8) => read_as!(F64),
         (b'f', 4) => read_as!(F32),
         (b'i', 8) => read_as!(I64),
+        (b'i', 4) => read_as!(I32),
+        (b'u', 1) => read_as!(U8),
+        (b'b', 1) => read_as!(Bool),
         _ => return None,
     };
     Some(Table { buffer, origin, axes })
 }
 
 pub fn table<'a>(array: &'a Array<'_>) -> PyResult<Table<'a>> {
-    view(array).ok_or_else(|| PyTypeError::new_err("expected an aligned float64, float32 or int64 array"))
+    view(array).ok_or_else(|| PyTypeError::new_err("expected an aligned array of a type that the core reads"))
 }
 
 /// A vector that must have `len` rows.

@@ -144,6 +144,7 @@ impl PyModel {
             weights,
             omit_missing: rows.4,
             regularize,
+            anchors: Vec::new(),
             start: start.as_deref(),
             options: Options { max_iter, tol },
         };

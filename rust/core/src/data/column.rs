@@ -18,11 +18,33 @@ pub enum Buffer<'a> {
     F64(&'a [f64]),
     F32(&'a [f32]),
     I64(&'a [i64]),
+    I32(&'a [i32]),
+    U8(&'a [u8]),
+    /// Any byte but zero is true, as in NumPy.
+    Bool(&'a [u8]),
     Owned(Arc<Vec<f64>>),
     /// Computed on demand, with a stride of one.
     Computed(Formula<'a>),
     /// The listed rows of a column, gathered on demand.
     Selected(Arc<(Column<'a>, Arc<Vec<usize>>)>),
+}
+
+/// `$body` with a buffer's stored `$values` and the function that makes doubles of them, or else `$other`.
+macro_rules! with_stored {
+    ($buffer:expr, |$values:ident, $widen:ident| $body:expr, $($pattern:pat => $other:expr),+) => {
+        with_stored!(@ $buffer, $values, $widen, $body, [$($pattern => $other),+],
+            F64: |x: f64| x, Owned: |x: f64| x, F32: |x: f32| f64::from(x), I64: |x: i64| x as f64,
+            I32: |x: i32| f64::from(x), U8: |x: u8| f64::from(x), Bool: |x: u8| f64::from(x.min(1)))
+    };
+    (@ $buffer:expr, $values:ident, $widen:ident, $body:expr, [$($pattern:pat => $other:expr),+], $($variant:ident: $function:expr),+) => {
+        match $buffer {
+            $(Buffer::$variant($values) => {
+                let $widen = $function;
+                $body
+            })+
+            $($pattern => $other),+
+        }
+    };
 }
 
 impl Buffer<'_> {
@@ -36,16 +58,20 @@ impl Buffer<'_> {
     }
 
     pub fn element_size(&self) -> isize {
-        if let Self::F32(_) = self { 4 } else { 8 }
+        match self {
+            Self::U8(_) | Self::Bool(_) => 1,
+            Self::F32(_) | Self::I32(_) => 4,
+            _ => 8,
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::I64(_) | Self::I32(_) | Self::U8(_) | Self::Bool(_))
     }
 
     /// Where an element lies, or would lie, for prefetching.
     pub fn address(&self, position: isize) -> usize {
-        let start = match self {
-            Self::F32(values) => values.as_ptr().addr(),
-            Self::I64(values) => values.as_ptr().addr(),
-            _ => self.doubles().map_or(0, |values| values.as_ptr().addr()),
-        };
+        let start = with_stored!(self, |values, _widen| values.as_ptr().addr(), _ => 0);
         start.wrapping_add_signed(position * self.element_size())
     }
 
@@ -58,17 +84,15 @@ impl Buffer<'_> {
     /// Fills `out` with the values at `origin`, `origin + stride`, …
     #[inline]
     pub fn gather(&self, origin: isize, stride: isize, out: &mut [f64]) {
-        match self {
-            Self::F64(values) => gather(values, origin, stride, out, |x| x),
-            Self::Owned(values) => gather(values, origin, stride, out, |x| x),
-            Self::F32(values) => gather(values, origin, stride, out, f64::from),
-            Self::I64(values) => gather(values, origin, stride, out, |x| x as f64),
+        with_stored!(
+            self,
+            |values, widen| gather(values, origin, stride, out, widen),
             Self::Computed(formula) => formula(origin as usize, out),
-            Self::Selected(of) if stride == 1 => of.0.pick(&of.1[origin as usize..], out),
-            Self::Selected(of) => {
-                (0..).zip(out).for_each(|(i, out)| *out = of.0.get(of.1[(origin + i * stride) as usize]))
+            Self::Selected(of) => match stride {
+                1 => of.0.pick(&of.1[origin as usize..], out),
+                _ => (0..).zip(out).for_each(|(i, out)| *out = of.0.get(of.1[(origin + i * stride) as usize])),
             }
-        }
+        )
     }
 }
 
@@ -79,7 +103,7 @@ fn gather<T: Copy>(values: &[T], origin: isize, stride: isize, out: &mut [f64], 
     assert!((origin as usize) < values.len() && last.is_some_and(|last| (last as usize) < values.len()));
     if stride == 0 {
         out.fill(widen(values[origin as usize]));
-    } else if out.len() >= 32 && matches!(stride, 1..=8) {
+    } else if out.len() >= 32 && (stride == 1 || size_of::<T>() > 1 && matches!(stride, 2..=8)) {
         // With the stride a constant, the compiler replaces the loads with shuffles.
         let (head, values) = (out.len() - 1, &values[origin as usize..]);
         out[head] = widen(values[head * stride as usize]);
@@ -201,12 +225,11 @@ impl<'a> Column<'a> {
     fn pick(&self, rows: &[usize], out: &mut [f64]) {
         let at = |row: usize| (self.origin + row as isize * self.stride) as usize;
         let cells = out.iter_mut().zip(rows);
-        match (&self.buffer, self.buffer.doubles()) {
-            (_, Some(values)) => cells.for_each(|(out, &row)| *out = values[at(row)]),
-            (Buffer::F32(values), _) => cells.for_each(|(out, &row)| *out = values[at(row)].into()),
-            (Buffer::I64(values), _) => cells.for_each(|(out, &row)| *out = values[at(row)] as f64),
-            _ => cells.for_each(|(out, &row)| *out = self.get(row)),
-        }
+        with_stored!(
+            &self.buffer,
+            |values, widen| cells.for_each(|(out, &row)| *out = widen(values[at(row)])),
+            _ => cells.for_each(|(out, &row)| *out = self.get(row))
+        )
     }
 
     /// The first row that passes `test`, and its value.

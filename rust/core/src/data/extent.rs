@@ -1,6 +1,6 @@
 //! One pass that learns what validation needs to know about a column.
 
-use super::{BLOCK, Buffer, Column};
+use super::{BLOCK, Column};
 use crate::parallel;
 use crate::simd::slices::{total, unrolled};
 use crate::simd::{Lanes, Real, with_lanes};
@@ -20,7 +20,7 @@ impl Extent {
         Self { min: f64::INFINITY, max: f64::NEG_INFINITY, has_nan: false, has_fraction: false };
 
     pub fn of(column: &Column, find_fractions: bool) -> Self {
-        let find_fractions = find_fractions && !matches!(column.buffer, Buffer::I64(_));
+        let find_fractions = find_fractions && !column.buffer.is_whole();
         let scan = |rows| {
             let (mut extent, mut scratch) = (Self::EMPTY, Vec::new());
             for block in parallel::pieces(rows, 2 * BLOCK) {

@@ -3,11 +3,11 @@
 use super::lockstep::{Lockstep, MOST_ROWS};
 use super::record::{HEAD, write_estimate, write_failure};
 use super::{Partition, tied};
-use crate::data::Column;
+use crate::data::{Column, Source};
 use crate::error::Result;
-use crate::objective::{Model, Observed, Sample};
+use crate::objective::{Model, Observed, Sample, Slot};
 use crate::parallel;
-use crate::solve::{Estimate, Options, fit, regularized};
+use crate::solve::{Estimate, Options, fit, regularized, rough_estimate};
 
 #[derive(Clone)]
 pub struct Job<'a> {
@@ -17,6 +17,8 @@ pub struct Job<'a> {
     pub partition: &'a Partition,
     pub omit_missing: bool,
     pub regularize: bool,
+    /// The values of tied parameters that the weak priors of the others are made for, so that those stand still.
+    pub anchors: Vec<(usize, f64)>,
     pub start: Option<&'a [f64]>,
     pub options: Options,
 }
@@ -46,7 +48,13 @@ impl<'a> Job<'a> {
         let weights = self.partition.select_weights(self.weights.as_ref(), group);
         let mut sample = Sample::checked(model, observed, weights, "x", self.omit_missing)?.condensed();
         if self.regularize {
-            sample.model = regularized(&sample, &[]);
+            let held = sample.model.clone();
+            self.anchors.iter().for_each(|&(index, _)| sample.model.slots[index] = Slot::Free(None));
+            let untied = (!self.anchors.is_empty()).then(|| rough_estimate(&sample));
+            for &(index, at) in &self.anchors {
+                sample.model.slots[index] = Slot::Known(Source::Shared(at));
+            }
+            sample.model = held.with_priors_of(&regularized(&sample, untied.as_slice()));
         }
         Ok(sample)
     }

@@ -10,7 +10,7 @@ use crate::objective::{Chart, Likelihood, Sample, Slot};
 use crate::parallel;
 use crate::solve::{
     self, Halt, Options, Problem, Unknown, best_of, information, regularized, repaired, rough_estimate,
-    with_rivals,
+    with_rivals, with_wider,
 };
 
 /// The log-posterior of the groups as a function of the tied parameters. The other entries of θ only set
@@ -165,11 +165,15 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     let (mut pooled, valid) = pool(job)?;
     let some = valid.iter().step_by(valid.len().div_ceil(500)).filter_map(|&group| job.sample(group).ok());
     let rough: Vec<Theta> = some.map(|sample| rough_estimate(&sample)).collect();
-    let (size, width, start) =
-        (tied.len(), job.width(), job.start.map_or_else(|| typical(&rough, &pooled), Theta::from));
+    let (size, width, usual) = (tied.len(), job.width(), typical(&rough, &pooled));
+    let (start, mut job) = (job.start.map_or_else(|| usual.clone(), Theta::from), job.clone());
     if job.regularize {
-        pooled.model = regularized(&pooled, std::slice::from_ref(&start));
+        pooled.model = regularized(&pooled, std::slice::from_ref(&usual));
+        let usual = repaired(&Problem::of_sample(&pooled), &usual, false);
+        let anchored = (0..size).filter(|&i| tied[i] && !job.model.spec().params[i].kind.is_support_end());
+        job.anchors = anchored.map(|index| (index, usual[index])).collect();
     }
+    let job = &job;
     let has_own = (0..size).any(|index| job.model.slots[index].is_free() && !tied[index]);
     // With nothing of their own the groups are one sample, whose search knows about several modes.
     let alone =
@@ -180,12 +184,18 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     let tied: Vec<usize> = (0..size).filter(|&index| tied[index]).collect();
     let mut profiled = Profiled { job, pooled: &pooled, tied, counted: Vec::new() };
     profiled.counted = profiled.with_estimates(&start, &valid);
-    // A typical width can be too narrow for the widest groups, which all rows together are not.
-    if profiled.counted.len() < valid.len() && job.start.is_none() {
-        let overall = repaired(&whole, &rough_estimate(&pooled), false);
-        let more = profiled.with_estimates(&overall, &valid);
+    // A typical width can be too narrow for the widest groups, which all rows together are not. Where the
+    // support moves with the parameters, some group's own values may be the only ones that suit all.
+    let is_bounded = job.model.spec().position(|kind| kind == Kind::TailIndex).is_some();
+    let others = rough.iter().step_by(rough.len().div_ceil(8).max(1)).filter(|_| is_bounded).cloned();
+    for other in std::iter::once_with(|| rough_estimate(&pooled)).chain(others) {
+        if profiled.counted.len() == valid.len() || job.start.is_some() {
+            break;
+        }
+        let other = repaired(&whole, &other, false);
+        let more = profiled.with_estimates(&other, &valid);
         if more.len() > profiled.counted.len() {
-            (start, profiled.counted) = (overall, more);
+            (start, profiled.counted) = (other, more);
         }
     }
     let names = profiled
@@ -211,7 +221,13 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     let starts = match profiled.tied.iter().find(|&&index| job.model.spec().has_rivals_when_tied(index)) {
         Some(&index) if has_own && job.start.is_none() => {
             let cost = pooled.len() + 100 * profiled.counted.len();
-            with_rivals(&problem, &start, index, &rough, ((1 << 22) / cost).clamp(8, 500))
+            with_rivals(
+                &problem,
+                &start,
+                index,
+                &with_wider(&problem, index, &rough),
+                ((1 << 22) / cost).clamp(8, 500),
+            )
         }
         _ => Starts::near(&start),
     };
@@ -227,6 +243,7 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
         climb = best_of(&problem, &Starts::near(&climb.theta), &job.options);
     }
     let problem = Problem { likelihood: &profiled, unknowns };
+    problem.wrap_angles(&mut climb.theta);
     match climb.halt {
         Halt::Maximum | Halt::Stopped if climb.value().is_finite() => {}
         Halt::Stalled if profiled.is_beside_spike(&climb.theta) => {

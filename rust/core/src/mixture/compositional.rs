@@ -159,6 +159,13 @@ impl Group for Compositionals {
         self.columns.iter().map(|&column| (column, false)).collect()
     }
 
+    fn levels(&self) -> Option<(usize, f64)> {
+        let trials = self.total.shared().filter(|_| matches!(self.family, Composition::Multinomial(_)))?;
+        let ways =
+            (1..self.columns.len()).fold(1.0, |ways, cell| ways * (trials + cell as f64) / cell as f64);
+        Some((self.columns[0], ways))
+    }
+
     fn cost(&self) -> usize {
         self.columns.len() * (self.components().len() / 2 + 8)
     }

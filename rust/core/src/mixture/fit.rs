@@ -2,7 +2,7 @@
 
 use super::edges::{run_with_ends, snapped};
 use super::em::{Geometry, Plan, Run, Start, run};
-use super::group::{Effort, Failure};
+use super::group::{Direction, Effort, Failure};
 use super::pass::Iteration;
 use super::stages::{carried_over, search, search_size, subsample};
 use super::{Mixture, Output, Rows};
@@ -115,8 +115,14 @@ fn check_identified(mixture: &Mixture, rows: &Rows) -> Result<()> {
         levels[column] = count.max(levels[column]);
     }
     let (values, theta) = (levels.iter().product::<f64>(), initial(mixture, &rows.sampled(32), false));
-    let free = Geometry::of(mixture, &theta).directions.len();
-    if (free as f64) < values || mixture.log_prior(&theta) != 0.0 {
+    let directions = Geometry::of(mixture, &theta).directions;
+    let is_flat = |direction: &Direction| {
+        let mut moved = theta.clone();
+        direction.entries.iter().for_each(|&(entry, sign)| moved[entry] += 0.1 * sign * direction.unit);
+        (mixture.log_prior(&moved) - mixture.log_prior(&theta)).abs() < 1e-12
+    };
+    let free = directions.len();
+    if (free as f64) < values || !directions.iter().all(is_flat) {
         return Ok(());
     }
     Err(Error::NoEstimate(format!(

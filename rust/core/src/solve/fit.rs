@@ -12,7 +12,6 @@ use crate::linalg::{invert, repeated};
 use crate::objective::{Likelihood, Model, Observed, Sample, Slot};
 use crate::parallel;
 use smallvec::SmallVec;
-use std::f64::consts::{PI, TAU};
 
 /// Above this many rows, the search runs on a subsample and only its result is refined on all of them.
 pub(super) const LARGE: usize = 1 << 15;
@@ -270,15 +269,7 @@ fn conclude(sample: &Sample, problem: &Problem, mut climb: Climb) -> Estimate {
             });
         }
     }
-    for (at, unknown) in climb.theta.iter_mut().zip(&problem.unknowns) {
-        let is_periodic = unknown
-            .prior
-            .as_ref()
-            .is_none_or(|prior| prior.terms.iter().all(|term| term.kernel.spec().support == Support::Circle));
-        if unknown.kind == Kind::Angle && unknown.is_free() && is_periodic && at.abs() > PI {
-            *at -= (*at / TAU).round() * TAU;
-        }
-    }
+    problem.wrap_angles(&mut climb.theta);
     climb.trace.last_mut().into_iter().for_each(|last| *last = loglik + logprior);
     Estimate {
         theta: climb.theta,

@@ -22,13 +22,37 @@ struct Search<'a> {
     margin: f64,
 }
 
+/// One parameter with corners at a time, together with all the smooth ones. Searches within searches would take
+/// time exponential in their number. Each corner lies in one parameter alone, so this too ends at a maximum.
+fn in_turns(problem: &Problem, kinked: &[usize], mut theta: Theta, options: &Options) -> Climb {
+    const MOST_ROUNDS: usize = 200;
+    let (mut settled, mut value) = (0, f64::NEG_INFINITY);
+    for (turn, &index) in kinked.iter().cycle().enumerate() {
+        let mut own = problem.clone();
+        for &other in kinked.iter().filter(|&&other| other != index) {
+            (own.unknowns[other].bounds, own.unknowns[other].kinks) = ([theta[other]; 2], None);
+        }
+        let mut last = climb(&own, theta, options);
+        settled = if last.value() > value + 1e3 * problem.noise(last.value()) { 1 } else { settled + 1 };
+        let is_spent = turn + 1 >= kinked.len() * if options.max_iter.is_some() { 1 } else { MOST_ROUNDS };
+        if settled >= kinked.len() || !matches!(last.halt, Halt::Maximum | Halt::Stopped) {
+            return last;
+        }
+        if is_spent {
+            last.halt = if options.max_iter.is_some() { Halt::Stopped } else { Halt::Stalled };
+            return last;
+        }
+        (value, theta) = (last.value(), last.theta);
+    }
+    unreachable!("the turns do not end")
+}
+
 pub fn climb(problem: &Problem, start: Theta, options: &Options) -> Climb {
-    let kinked = problem
-        .unknowns
-        .iter()
-        .enumerate()
-        .find_map(|(index, unknown)| Some((index, unknown.kinks.as_ref()?)));
-    match kinked {
+    let with_kinks = || problem.unknowns.iter().enumerate().filter(|(_, unknown)| unknown.kinks.is_some());
+    if with_kinks().map(|(_, unknown)| 1 + usize::from(unknown.is_jagged)).sum::<usize>() > 3 {
+        return in_turns(problem, &with_kinks().map(|(index, _)| index).collect::<Vec<_>>(), start, options);
+    }
+    match with_kinks().find_map(|(index, unknown)| Some((index, unknown.kinks.as_ref()?))) {
         Some((index, kinks)) => Search {
             problem,
             options,
@@ -36,13 +60,21 @@ pub fn climb(problem: &Problem, start: Theta, options: &Options) -> Climb {
             kinks,
             margin: 1e-16 * problem.chart(&start, index).seed().first.abs().min(1e300),
         }
-        .from(start),
+        .uphill_from(start),
         None => newton(problem, start, options),
     }
 }
 
 impl Search<'_> {
-    fn from(&self, start: Theta) -> Climb {
+    /// Where samples of unlike widths share a location, a leap can land on a lower hill.
+    fn uphill_from(&self, start: Theta) -> Climb {
+        let may_leap = self.kinks.len() > 256 && self.problem.unknowns[self.index].kind == Kind::Cusp;
+        let climb = self.from(start.clone(), if may_leap { 5 } else { 0 });
+        let has_fallen = || self.problem.value(&start) > climb.value() + self.problem.noise(climb.value());
+        if may_leap && has_fallen() { self.from(start, 0) } else { climb }
+    }
+
+    fn from(&self, start: Theta, mut leaps: usize) -> Climb {
         let count = self.kinks.len();
         let piece = self.kinks.partition_point(|&kink| kink < start[self.index]);
         let mut position = piece.min(count - 1);
@@ -68,8 +100,7 @@ impl Search<'_> {
 
         // Gallop, then bisect, to the first corner after which the profile no longer rises.
         let (mut low, mut high, mut stride) = (0, count, 1);
-        let (mut found, mut leaps) =
-            (None, if count > 256 && self.problem.unknowns[self.index].kind == Kind::Cusp { 5 } else { 0 });
+        let mut found = None;
         while low < high {
             let corner = self.corner(position, theta);
             theta = corner.climb.theta.clone();

@@ -23,5 +23,5 @@ pub use profile::{profile_end, profile_interval};
 pub use quantile::{first_reaching, quantiles};
 pub use regularize::{inner_estimate, regularized, rough_estimate};
 pub use search::{attempt, best_of};
-pub use starts::{family_starts, has_several_locations, repaired, with_rivals};
+pub use starts::{family_starts, has_several_locations, repaired, with_rivals, with_wider};
 pub use trust_region::information;

@@ -1,9 +1,10 @@
 //! What is maximised: a likelihood, plus priors, within bounds.
 
 use crate::data::{Column, Extent, Source};
-use crate::family::{Kind, Taylor};
+use crate::family::{Kind, Support, Taylor};
 use crate::objective::{Chart, Charts, Joint, Likelihood, Prior, Sample};
 use smallvec::SmallVec;
+use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -139,6 +140,18 @@ impl<'a> Problem<'a> {
         let mut problem = self.clone();
         (problem.unknowns[index].bounds, problem.unknowns[index].kinks) = (bounds, None);
         problem
+    }
+
+    /// Brings each free angle between −π and π, unless its prior tells the turns apart.
+    pub fn wrap_angles(&self, theta: &mut [f64]) {
+        for (at, unknown) in theta.iter_mut().zip(&self.unknowns) {
+            let is_periodic = unknown.prior.as_ref().is_none_or(|prior| {
+                prior.terms.iter().all(|term| term.kernel.spec().support == Support::Circle)
+            });
+            if unknown.kind == Kind::Angle && unknown.is_free() && is_periodic && at.abs() > PI {
+                *at -= (*at / TAU).round() * TAU;
+            }
+        }
     }
 
     pub fn chart(&self, theta: &[f64], index: usize) -> Chart {

@@ -133,6 +133,26 @@ pub fn with_rivals(
     found.iter().take(3).fold(Starts::near(start), |starts, (_, theta)| starts.and(theta))
 }
 
+/// The estimates, and for a tied scale beside a location also some between and beyond theirs: heavy tails can
+/// take up a scale that suits no sample.
+pub fn with_wider(problem: &Problem, index: usize, estimates: &[Theta]) -> Vec<Theta> {
+    let has_tail =
+        problem.unknowns.iter().any(|unknown| matches!(unknown.kind, Kind::Limit | Kind::TailIndex));
+    let usable = || estimates.iter().filter(|theta| theta[index].is_normal());
+    let by_value = |a: &&Theta, b: &&Theta| a[index].total_cmp(&b[index]);
+    let ends = usable().min_by(by_value).zip(usable().max_by(by_value));
+    let ladder =
+        ends.filter(|_| has_tail && problem.unknowns[index].kind == Kind::Scale).map(|(low, high)| {
+            let ratio = high[index] / low[index];
+            [ratio.powf(-0.75), ratio.powf(-0.5), ratio.powf(-0.25), 1.6, 2.5].map(|factor| {
+                let mut theta = high.clone();
+                theta[index] *= factor;
+                theta
+            })
+        });
+    estimates.iter().cloned().chain(ladder.into_iter().flatten()).collect()
+}
+
 /// The start moved within the bounds and off any end that a chart cannot leave. With `seek`, it is also
 /// moved, one parameter at a time, until the objective is finite.
 pub fn repaired(problem: &Problem, start: &[f64], seek: bool) -> Theta {

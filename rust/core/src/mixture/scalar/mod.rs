@@ -209,10 +209,19 @@ impl Group for Scalars {
     fn levels(&self) -> Option<(usize, f64)> {
         let Support::Whole(low, high) = self.spec().support else { return None };
         let trials = self.spec().position(|kind| kind == Kind::Trials);
-        let most = self.members.iter().try_fold(low, |most, Member { model, .. }| {
-            (!model.varies()).then(|| most.max(trials.and_then(|at| model.known()[at]).unwrap_or(high)))
-        })?;
-        most.is_finite().then_some((self.column, most - low + 1.0))
+        let reach = |Member { model, .. }: &Member<Model>| {
+            let bound = |side: usize| model.window.as_ref().and_then(|window| window[side].shared());
+            let most = trials.and_then(|at| model.known()[at]).unwrap_or(high);
+            [
+                bound(0).map_or(low, |own| low.max(own.ceil())),
+                bound(1).map_or(most, |own| most.min(own.floor())),
+            ]
+        };
+        let [least, most] = self.members.iter().map(reach).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])?;
+        // A rival family may cover other values, so only the count from the lowest is sure to hold them all.
+        let count = most - if self.has_rivals { 0.0 } else { least } + 1.0;
+        (count.is_finite() && !self.members.iter().any(|member| member.model.varies()))
+            .then_some((self.column, count))
     }
 
     fn cost(&self) -> usize {

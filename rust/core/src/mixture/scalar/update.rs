@@ -7,6 +7,7 @@ use crate::mixture::group::{Effort, Expectation, Failure, Group, Member};
 use crate::objective::{Joint, Model, Sample, Slot};
 use crate::solve::{
     self, Halt, Options, Problem, Unknown, attempt, best_of, family_starts, rough_estimate, with_rivals,
+    with_wider,
 };
 
 impl Scalars {
@@ -111,6 +112,41 @@ impl Scalars {
             .map_or_else(|_| rough_estimate(&sample), |found| found.theta)
     }
 
+    /// The best start for classes that share parameters.
+    fn searched(&self, of: &Expectation, joint: &Joint, problem: &Problem, mut start: Theta) -> Theta {
+        let (spec, options) = (self.spec(), Options::default());
+        let refitted = |shared: &[f64]| joint.gather(|position| self.given(of, position, shared));
+        // Heavy or bounded tails give a class several optima of its own, which only a whole fit tells apart.
+        let has_rows = self.needs_rows() && of.stats.expansions.is_empty();
+        if let Some(index) =
+            (0..self.tied.len()).find(|&index| self.tied[index] && spec.has_rivals_when_tied(index))
+        {
+            let present = joint.samples.iter().filter(|sample| sample.weight > 0.0);
+            let rivals = with_wider(problem, index, &present.map(rough_estimate).collect::<Vec<_>>());
+            let mut starts = with_rivals(problem, &start, index, &rivals, 32);
+            if has_rows {
+                let all = self.sample(&self.members[0].model, of.rows, of.rows.weights.clone());
+                let pooled = solve::fit(&all, None, &options).ok().map(|found| found.theta);
+                for shared in rivals.iter().step_by(rivals.len().div_ceil(10).max(1)).chain(&pooled) {
+                    starts = starts.and(&refitted(shared));
+                }
+            }
+            start = best_of(problem, &starts, &options).theta;
+        }
+        if has_rows && (spec.redescending || spec.position(|kind| kind == Kind::TailIndex).is_some()) {
+            let mut best = attempt(problem, &start, &options);
+            while let next = attempt(problem, &refitted(&joint.own(0, &best.theta)), &options)
+                && next.halt == Halt::Maximum
+                && (best.halt != Halt::Maximum
+                    || next.value() > best.value() + 1e3 * problem.noise(best.value()))
+            {
+                best = next;
+            }
+            start = best.theta;
+        }
+        start
+    }
+
     pub(super) fn maximise_tied(&self, of: &Expectation, effort: Effort, theta: &mut [f64]) -> Step {
         let samples: Vec<Sample> = (0..self.members.len()).map(|position| self.share(of, position)).collect();
         let joint = Joint::new(&samples, &self.tied);
@@ -120,25 +156,14 @@ impl Scalars {
         });
         let problem = Problem { likelihood: &joint, unknowns: Unknown::of_joint(&joint, &start) };
         // A mixture has its own search over starts, and classes have only this one.
-        if let Some(index) =
-            (0..self.tied.len()).find(|&index| self.tied[index] && self.spec().has_rivals_when_tied(index))
-            && effort == Effort::Fresh
-            && of.rows.classes.is_some()
-        {
-            let rivals: Vec<Theta> =
-                samples.iter().filter(|sample| sample.weight > 0.0).map(rough_estimate).collect();
-            let mut starts = with_rivals(&problem, &start, index, &rivals, 32);
-            // Heavy or bounded tails give a class several optima of its own, which only a whole fit tells apart.
-            if self.needs_rows() && of.stats.expansions.is_empty() {
-                let all = self.sample(&self.members[0].model, of.rows, of.rows.weights.clone());
-                let pooled = solve::fit(&all, None, &Options::default()).ok().map(|found| found.theta);
-                for shared in rivals.iter().step_by(rivals.len().div_ceil(4).max(1)).chain(&pooled) {
-                    starts = starts.and(&joint.gather(|position| self.given(of, position, shared)));
-                }
-            }
-            start = best_of(&problem, &starts, &Options::default()).theta;
+        let is_search = effort == Effort::Fresh && of.rows.classes.is_some();
+        if is_search {
+            start = self.searched(of, &joint, &problem, start);
         }
         start = self.climb(of, &problem, &start, effort)?;
+        if is_search {
+            problem.wrap_angles(&mut start);
+        }
         self.members
             .iter()
             .enumerate()
