@@ -179,3 +179,8 @@ def test_a_class_that_is_constant_does_not_set_the_weak_priors_scale():
     spread = lk.fit_classifier(lk.Independent(lk.Normal()), x, y, regularize=True).dists[1].params["0.sigma"]
     # The prior is InverseGamma(0.1, 1.1 s), for the least spread s that is not zero.
     assert spread == pytest.approx(1.1 * min(x.std(), x[::2].std()) / (15_000 + 1.1))
+
+
+def test_a_uniform_class_of_one_row_is_regularized_as_that_row_alone():
+    dists = lk.fit_classifier(lk.Uniform(), [1, 2, 3, 5], [0, 0, 0, 1], regularize=True).dists
+    assert dists == (lk.Uniform(1, 3), lk.fit(lk.Uniform(), [5], regularize=True).dist)

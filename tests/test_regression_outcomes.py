@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import likeliest as lk
 from regressions import (
@@ -384,3 +384,20 @@ def test_extreme_weights_on_timestamps_are_no_reason_to_refuse(weights, seed, si
 def test_both_outcomes_of_a_nearly_certain_prediction_keep_their_digits(logit):
     predicted = lk.Bernoulli(lk.Linear(coef=[1.0], intercept=0)).given(np.full((2, 1), float(logit)))
     assert predicted.logpdf([1, 0]) == pytest.approx(special.log_expit([logit, -logit]), rel=1e-13, abs=0)
+
+
+@pytest.mark.parametrize("scale", [0.03, 0.003, 0.001])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gumbel_whose_known_scale_is_far_too_narrow(scale, seed):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=100)
+    x = z + rng.gumbel(size=100)
+
+    def intercept(slope):
+        return -scale * (special.logsumexp((slope * z - x) / scale) - np.log(100))
+
+    slope = optimize.brentq(lambda slope: special.softmax((slope * z - x) / scale) @ z - z.mean(), -9, 9)
+    params = lk.fit(lk.Gumbel(lk.Linear(), scale), x, data=z[:, None]).params
+    assert (params["loc.coef"][0], params["loc.intercept"]) == pytest.approx(
+        (slope, intercept(slope)), abs=1e-6
+    )

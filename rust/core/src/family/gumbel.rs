@@ -35,7 +35,15 @@ impl Family<2> for Gumbel {
         Some(hazard_at(q, !upper).ln().mul_add(-scale, loc))
     }
 
-    fn starts(&self, data: &Glance, _known: &Known) -> Starts {
+    fn starts(&self, data: &Glance, known: &Known) -> Starts {
+        // Given the scale, the mean of exp(−z) is one.
+        if let [None, Some(scale)] = *known {
+            let (least, slope) = (data.extent.min, -1.0 / scale);
+            let mean = data.mean_of(|block| map_lanes!(block, |x: V| ((x - least) * slope).exp()));
+            if mean.is_normal() {
+                return Starts::near(&[least - scale * mean.ln(), scale]);
+            }
+        }
         Starts::near(&by_moments(data))
     }
 }

@@ -1,6 +1,7 @@
 //! Any one-dimensional family as a factor.
 
 mod update;
+mod weak;
 
 use super::Rows;
 use super::block::Block;
@@ -11,7 +12,7 @@ use crate::error::Result;
 use crate::family::{Kind, Spec, Support, Taylor};
 use crate::objective::{Charts, Likelihood, Model, Observed, Sample, Slot, StandIn};
 use crate::simd::slices::{Elementary, add_scaled, map};
-use crate::solve::{Problem, Unknown, inner_estimate, regularized, rough_estimate};
+use crate::solve::{Problem, Unknown, inner_estimate};
 use std::sync::Arc;
 
 type Step = std::result::Result<(), Failure>;
@@ -82,13 +83,7 @@ impl Scalars {
                 Extent { has_nan: false, ..of.rows.extent(self.column) },
             ),
             None if let (Some(classes), true) = (of.classes, of.stats.expansions.is_empty()) => {
-                let own =
-                    self.of_cluster(&self.sample(&member.model, of.rows, None), &classes[member.component]);
-                let (Observed { x, upper }, has_nan) = (&own.observed, own.extent.has_nan);
-                let lows = Extent::of(x, self.spec().support.is_discrete());
-                let extent =
-                    upper.as_ref().map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(upper, false)));
-                Sample::new(own.model, own.observed, own.weights, Extent { has_nan, ..extent })
+                self.of_class(&member.model, of.rows, &classes[member.component])
             }
             None => {
                 let mut sample =
@@ -105,6 +100,16 @@ impl Scalars {
 
     fn of_cluster<'r>(&self, all: &Sample<'r>, Cluster { rows, weights }: &Cluster) -> Sample<'r> {
         Sample::new(all.model.take(rows), all.observed.take(rows), weights.clone(), all.extent)
+    }
+
+    /// As `of_cluster`, with an extent of its own, on which the ends of a support depend.
+    fn of_class<'r>(&'r self, model: &'r Model<'static>, rows: &'r Rows, class: &Cluster) -> Sample<'r> {
+        let mut own = self.of_cluster(&self.sample(model, rows, None), class);
+        let Observed { x, upper } = &own.observed;
+        let lows = Extent::of(x, self.spec().support.is_discrete());
+        let extent = upper.as_ref().map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(upper, false)));
+        own.extent = Extent { has_nan: own.extent.has_nan, ..extent };
+        own
     }
 
     fn charts(sample: &Sample, theta: &[f64]) -> Charts {
@@ -434,41 +439,7 @@ impl Group for Scalars {
     }
 
     fn regularized(&self, rows: &Rows, clusters: &[Cluster], summaries: &[Summary]) -> Arc<dyn Group> {
-        let extent = rows.extent(self.column);
-        let weakened = |model: &Model<'static>, all: &Sample| {
-            if !model.slots.iter().any(|slot| matches!(slot, Slot::Free(None))) {
-                return model.clone();
-            }
-            if summaries.is_empty() {
-                let of_cluster = |cluster| rough_estimate(&self.admitted(self.of_cluster(all, cluster)));
-                return model
-                    .with_priors_of(&regularized(all, &clusters.iter().map(of_cluster).collect::<Vec<_>>()));
-            }
-            let mut sample =
-                Sample::of_summary(model.clone(), summaries[0], Extent { has_nan: false, ..extent });
-            let (mut pooled, mut estimates) = (summaries[0], Vec::with_capacity(summaries.len()));
-            summaries[1..].iter().for_each(|&own| pooled.merge(own));
-            for &own in summaries.iter().filter(|own| own.weight > 0.0) {
-                sample.summary = Some(own);
-                estimates.push(rough_estimate(&sample));
-            }
-            (sample.summary, sample.weight) = (Some(pooled), pooled.weight);
-            regularized(&sample, &estimates)
-        };
-        let members = self.members.iter().zip(self.of_each_model(rows, weakened));
-        let mut group = Self {
-            members: members.map(|(member, model)| Member { model, ..*member }).collect(),
-            tied: self.tied.clone(),
-            atoms: self.atoms.clone(),
-            ..*self
-        };
-        // A constant column must look the same to every component, or it would favour the large ones.
-        if extent.min == extent.max && self.upper.is_none() {
-            group.tied.iter_mut().enumerate().for_each(|(index, tied)| {
-                *tied = self.members.iter().all(|member| member.model.slots[index].is_free())
-            });
-        }
-        Arc::new(group)
+        Arc::new(self.with_weak_priors(rows, clusters, summaries))
     }
 
     fn take(&self, rows: &[usize]) -> Option<Arc<dyn Group>> {
