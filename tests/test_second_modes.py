@@ -220,3 +220,29 @@ def test_a_tied_angle_lies_within_one_turn():
         assert lk.fit_groups(lk.VonMises(), x, by=y, tied=["mu"]).params["mu"][0] == pytest.approx(
             of_class, abs=1e-5
         )
+
+
+@pytest.mark.parametrize(("side", "row"), [("right", 4), ("left", 0)])
+def test_a_tied_threshold_among_censored_rows(side, row):
+    x, y, is_cut = np.array([1.0, 2, 3, 9, 4, 5, 6, 20]), np.repeat([0, 1], 4), np.arange(8) == row
+
+    def loss(t):
+        twin = stats.pareto(t[y], scale=t[2])
+        return -np.where(is_cut, twin.logsf(x) if side == "right" else twin.logcdf(x), twin.logpdf(x)).sum()
+
+    bounds = [(0.1, 9), (0.1, 9), (0.1, 1 - 1e-9)]
+    peer = optimize.minimize(loss, [1, 1, 0.5], bounds=bounds, tol=1e-14).x
+    rows = getattr(lk.Censored, side)(x, censored=is_cut)
+    fits, dists = (
+        lk.fit_groups(lk.Pareto(), rows, by=y, tied=["scale"]),
+        lk.fit_classifier(lk.Pareto(), rows, y, tied=["scale"]).dists,
+    )
+    assert [*fits.params["shape"], fits.params["scale"][0]] == pytest.approx(peer, abs=1e-5)
+    assert [dists[0].params["shape"], *dists[1].params.values()] == pytest.approx(peer, abs=1e-5)
+
+
+def test_a_class_finds_the_corner_of_its_own_prior_beside_a_tied_end():
+    x, y = np.array([1.9, 5, 9, 16] * 4 + [0.3, 0.5, 0.7, 0.9] * 4)[1:], np.repeat([0, 1], [15, 16])
+    # At the least row the posterior has a lesser maximum.
+    assert -15 * np.log(16 - 1.9) - 1.9 < -15 * np.log(16)
+    assert lk.fit_classifier(lk.Uniform(lk.Laplace(0, 1)), x, y, tied=["high"]).dists[0] == lk.Uniform(0, 16)

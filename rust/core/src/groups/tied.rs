@@ -192,7 +192,9 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
         if profiled.counted.len() == valid.len() || job.start.is_some() {
             break;
         }
+        // A censored row can rule out the very end of the range.
         let other = repaired(&whole, &other, false);
+        let other = if whole.value(&other).is_finite() { other } else { repaired(&whole, &other, true) };
         let more = profiled.with_estimates(&other, &valid);
         if more.len() > profiled.counted.len() {
             (start, profiled.counted) = (other, more);

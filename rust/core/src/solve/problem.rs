@@ -114,6 +114,7 @@ impl Unknown {
         for (shared, mut kinks) in
             merged.iter_mut().zip(kinks).filter_map(|(shared, kinks)| Some((shared.as_mut()?, kinks)))
         {
+            kinks.retain(|&x| shared.bounds[0] < x && x < shared.bounds[1]);
             kinks.sort_unstable_by(f64::total_cmp);
             kinks.dedup();
             shared.kinks = (!kinks.is_empty()).then(|| Arc::new(kinks));

@@ -116,7 +116,7 @@ impl Scalars {
     fn searched(&self, of: &Expectation, joint: &Joint, problem: &Problem, mut start: Theta) -> Theta {
         let (spec, options) = (self.spec(), Options::default());
         let refitted = |shared: &[f64]| joint.gather(|position| self.given(of, position, shared));
-        // Heavy or bounded tails give a class several optima of its own, which only a whole fit tells apart.
+        // Tails and priors give a class several optima of its own, which only a whole fit tells apart.
         let has_rows = self.needs_rows() && of.stats.expansions.is_empty();
         if let Some(index) =
             (0..self.tied.len()).find(|&index| self.tied[index] && spec.has_rivals_when_tied(index))
@@ -133,7 +133,10 @@ impl Scalars {
             }
             start = best_of(problem, &starts, &options).theta;
         }
-        if has_rows && (spec.redescending || spec.position(|kind| kind == Kind::TailIndex).is_some()) {
+        let has_modes = spec.redescending
+            || spec.position(Kind::moves_support).is_some()
+            || self.members[0].model.has_priors();
+        if has_modes && of.stats.expansions.is_empty() {
             let mut best = attempt(problem, &start, &options);
             while let next = attempt(problem, &refitted(&joint.own(0, &best.theta)), &options)
                 && next.halt == Halt::Maximum
