@@ -192,6 +192,15 @@ def test_a_tied_median_stays_on_the_highest_hill(seed):
     assert tied_logliks(lk.Laplace(), x, y, "loc") == pytest.approx([best] * 2)
 
 
+def test_a_tied_median_takes_the_best_of_neighbouring_rows():
+    y = np.arange(30) % 2
+    for seed in range(150):
+        x = np.random.default_rng(seed).laplace(3 * y, 1 + 0.3 * y)
+        scales = np.array([np.abs(x[y == code] - x[:, None]).mean(axis=1) for code in (0, 1)])
+        best = -15 * (np.log(2 * scales) + 1).sum(axis=0).min()
+        assert tied_logliks(lk.Laplace(), x, y, "loc") == pytest.approx([best] * 2, rel=1e-9), seed
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_wide_sample_finds_its_own_location_under_a_narrow_tied_scale(seed):
     y = np.repeat([0, 1], [200, 30])

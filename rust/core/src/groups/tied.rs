@@ -9,8 +9,8 @@ use crate::linalg::{cholesky, invert, repeated, solve};
 use crate::objective::{Chart, Likelihood, Sample, Slot};
 use crate::parallel;
 use crate::solve::{
-    self, Halt, Options, Problem, Unknown, best_of, information, regularized, repaired, rough_estimate,
-    with_rivals, with_wider,
+    self, Halt, Options, Problem, Unknown, among_corners, best_of, information, regularized, repaired,
+    rivals_of, rough_estimate, with_rivals,
 };
 
 /// The log-posterior of the groups as a function of the tied parameters. The other entries of θ only set
@@ -227,13 +227,16 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
                 &problem,
                 &start,
                 index,
-                &with_wider(&problem, index, &rough),
+                &rivals_of(&problem, index, &rough),
                 ((1 << 22) / cost).clamp(8, 500),
             )
         }
         _ => Starts::near(&start),
     };
     let mut climb = best_of(&problem, &starts, &job.options);
+    if has_own && job.start.is_none() && climb.halt == Halt::Maximum {
+        climb = among_corners(&problem, &climb.theta, profiled.tied[0], &job.options).unwrap_or(climb);
+    }
     drop(problem);
     // Every group that gets an estimate must have had its say.
     while profiled.counted.len() < valid.len()

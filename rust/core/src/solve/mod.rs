@@ -22,6 +22,6 @@ pub use problem::{Problem, Unknown};
 pub use profile::{profile_end, profile_interval};
 pub use quantile::{first_reaching, quantiles};
 pub use regularize::{inner_estimate, regularized, rough_estimate};
-pub use search::{attempt, best_of};
-pub use starts::{family_starts, has_several_locations, repaired, with_rivals, with_wider};
+pub use search::{among_corners, attempt, best_of};
+pub use starts::{family_starts, has_several_locations, repaired, rivals_of, with_rivals};
 pub use trust_region::information;

@@ -143,6 +143,14 @@ pub fn attempt(problem: &Problem, start: &[f64], options: &Options) -> Climb {
     }
 }
 
+/// With each sample's own width profiled out, the likelihood of a shared median sags between its corners, so
+/// that neighbouring ones can each be a maximum. This tries those near `theta`.
+pub fn among_corners(problem: &Problem, theta: &[f64], index: usize, options: &Options) -> Option<Climb> {
+    let mut jagged = (problem.unknowns[index].kind == Kind::Cusp).then(|| problem.clone())?;
+    jagged.unknowns[index].is_jagged = true;
+    Some(attempt(&jagged, theta, options)).filter(|climb| climb.halt == Halt::Maximum)
+}
+
 /// Starts along the profile of the parameter that governs the tails. A regular maximum can lie in a narrow
 /// valley between a spike and an edge.
 fn along_tails<'p>(problem: &'p Problem, start: &'p [f64]) -> impl Iterator<Item = Theta> + 'p {

@@ -129,28 +129,44 @@ pub fn with_rivals(
     };
     let mut found: Vec<_> =
         rivals.iter().step_by(rivals.len().div_ceil(most).max(1)).filter_map(profile).collect();
+    if is_tailed_scale(problem, index) && is_alone {
+        let values: Vec<f64> = found.iter().map(|own| own.0).collect();
+        let mut is_peak = (0..).map(|at: usize| {
+            values[at.saturating_sub(1)..].iter().take(2 + at.min(1)).all(|&near| near <= values[at])
+        });
+        found.retain(|_| is_peak.next() == Some(true));
+    }
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
     found.iter().take(3).fold(Starts::near(start), |starts, (_, theta)| starts.and(theta))
 }
 
-/// The estimates, and for a tied scale beside a location also some between and beyond theirs: heavy tails can
-/// take up a scale that suits no sample.
-pub fn with_wider(problem: &Problem, index: usize, estimates: &[Theta]) -> Vec<Theta> {
-    let has_tail =
-        problem.unknowns.iter().any(|unknown| matches!(unknown.kind, Kind::Limit | Kind::TailIndex));
-    let usable = || estimates.iter().filter(|theta| theta[index].is_normal());
-    let by_value = |a: &&Theta, b: &&Theta| a[index].total_cmp(&b[index]);
-    let ends = usable().min_by(by_value).zip(usable().max_by(by_value));
-    let ladder =
-        ends.filter(|_| has_tail && problem.unknowns[index].kind == Kind::Scale).map(|(low, high)| {
-            let ratio = high[index] / low[index];
-            [ratio.powf(-0.75), ratio.powf(-0.5), ratio.powf(-0.25), 1.6, 2.5].map(|factor| {
-                let mut theta = high.clone();
-                theta[index] *= factor;
-                theta
-            })
-        });
-    estimates.iter().cloned().chain(ladder.into_iter().flatten()).collect()
+/// Whether the parameter is a scale whose misfit a heavy tail can take up. Its hills are broad.
+fn is_tailed_scale(problem: &Problem, index: usize) -> bool {
+    problem.unknowns[index].kind == Kind::Scale
+        && problem.unknowns.iter().any(|unknown| matches!(unknown.kind, Kind::Limit | Kind::TailIndex))
+}
+
+/// What to try for tied parameter `index`: the samples' own `estimates`, or for such a scale a ladder through
+/// and beyond them, and nothing if they are alike.
+pub fn rivals_of(problem: &Problem, index: usize, estimates: &[Theta]) -> Vec<Theta> {
+    const RUNGS: i32 = 8;
+    if !is_tailed_scale(problem, index) {
+        return estimates.to_vec();
+    }
+    let mut usable: Vec<&Theta> = estimates.iter().filter(|theta| theta[index].is_normal()).collect();
+    usable.sort_by(|a, b| a[index].total_cmp(&b[index]));
+    let skipped = usable.len() / 10;
+    let ends = usable.get(skipped).zip(usable.iter().nth_back(skipped));
+    let Some((low, high)) = ends.filter(|(low, high)| high[index] > 3.0 * low[index]) else {
+        return Vec::new();
+    };
+    let rung = |rung: i32| {
+        let mut theta = Theta::clone(if 2 * rung < RUNGS { low } else { high });
+        theta[index] =
+            low[index] * (2.0 * high[index] / low[index]).powf(f64::from(rung) / f64::from(RUNGS - 1));
+        theta
+    };
+    (0..RUNGS).map(rung).collect()
 }
 
 /// The start moved within the bounds and off any end that a chart cannot leave. With `seek`, it is also

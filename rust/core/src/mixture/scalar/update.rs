@@ -6,8 +6,8 @@ use crate::family::{Kind, Theta};
 use crate::mixture::group::{Effort, Expectation, Failure, Group, Member};
 use crate::objective::{Joint, Model, Sample, Slot};
 use crate::solve::{
-    self, Halt, Options, Problem, Unknown, attempt, best_of, family_starts, rough_estimate, with_rivals,
-    with_wider,
+    self, Halt, Options, Problem, Unknown, among_corners, attempt, best_of, family_starts, rivals_of,
+    rough_estimate, with_rivals,
 };
 
 impl Scalars {
@@ -122,7 +122,7 @@ impl Scalars {
             (0..self.tied.len()).find(|&index| self.tied[index] && spec.has_rivals_when_tied(index))
         {
             let present = joint.samples.iter().filter(|sample| sample.weight > 0.0);
-            let rivals = with_wider(problem, index, &present.map(rough_estimate).collect::<Vec<_>>());
+            let rivals = rivals_of(problem, index, &present.map(rough_estimate).collect::<Vec<_>>());
             let mut starts = with_rivals(problem, &start, index, &rivals, 32);
             if has_rows {
                 let all = self.sample(&self.members[0].model, of.rows, of.rows.weights.clone());
@@ -132,6 +132,7 @@ impl Scalars {
                 }
             }
             start = best_of(problem, &starts, &options).theta;
+            start = among_corners(problem, &start, index, &options).map_or(start, |climb| climb.theta);
         }
         let has_modes = spec.redescending
             || spec.position(Kind::moves_support).is_some()
