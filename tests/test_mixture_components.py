@@ -445,6 +445,13 @@ def test_flat_priors_totals_and_truncation_do_not_hide_a_ridge(model, x):
         lk.fit(model, x)
 
 
+@pytest.mark.parametrize("ones", range(1, 7))
+def test_a_prior_picks_its_point_on_a_ridge(ones):
+    model = lk.Mixture([lk.Bernoulli(lk.Normal(0.3, 0.075)), lk.Bernoulli(0.99)])
+    fit = lk.fit(model, np.arange(7) < ones)
+    assert ones / 7 < 0.3 or fit.params["0.p"] == pytest.approx(0.3, abs=1e-4)
+
+
 def test_as_many_parameters_as_the_rows_can_fix_give_their_frequencies():
     counts = np.array([30, 12, 15, 43])
     fit = lk.fit(lk.Mixture(lk.Binomial(n=3), k=2), np.arange(4), weights=counts)

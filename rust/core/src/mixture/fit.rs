@@ -117,8 +117,9 @@ fn check_identified(mixture: &Mixture, rows: &Rows) -> Result<()> {
     let (values, theta) = (levels.iter().product::<f64>(), initial(mixture, &rows.sampled(32), false));
     let directions = Geometry::of(mixture, &theta).directions;
     let is_flat = |direction: &Direction| {
-        let mut moved = theta.clone();
-        direction.entries.iter().for_each(|&(entry, sign)| moved[entry] += 0.1 * sign * direction.unit);
+        // A round step could land on the start's mirror image in a symmetric prior.
+        let (mut moved, step) = (theta.clone(), direction.unit * std::f64::consts::FRAC_1_PI);
+        direction.entries.iter().for_each(|&(entry, sign)| moved[entry] += sign * step);
         (mixture.log_prior(&moved) - mixture.log_prior(&theta)).abs() < 1e-12
     };
     let free = directions.len();
