@@ -23,9 +23,10 @@ fn span<'a, T: Element>(array: &'a Array<'_>, axes: &Axes) -> (&'a [T], isize) {
     let reaches = || axes.iter().map(|&(len, stride)| (len as isize - 1) * stride);
     let (before, after): (isize, isize) =
         (reaches().filter(|&reach| reach < 0).sum(), reaches().filter(|&reach| reach > 0).sum());
-    // SAFETY: `view` has checked the element type and the alignment, and reads booleans as bytes. The lowest and highest elements lie in
-    // one allocation, which the borrow of `array` keeps alive, and nothing is written through the slice. As
-    // with NumPy's own functions, the caller must not write to the array from another thread during a call.
+    // SAFETY: `view` has checked the element type and the alignment, and reads booleans as bytes. The lowest
+    // and highest elements lie in one allocation, which the borrow of `array` keeps alive, and nothing is
+    // written through the slice. As with NumPy's own functions, the caller must not write to the array from
+    // another thread during a call.
     let values = unsafe {
         std::slice::from_raw_parts(
             array.cast_unchecked::<PyArrayDyn<T>>().data().offset(before),

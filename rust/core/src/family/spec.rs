@@ -94,6 +94,10 @@ impl Kind {
         self.is_support_end() || self == Self::TailIndex
     }
 
+    pub fn governs_tails(self) -> bool {
+        matches!(self, Self::Limit | Self::TailIndex)
+    }
+
     pub fn is_width(self) -> bool {
         matches!(self, Self::Scale | Self::Deviation | Self::Variance)
     }
@@ -192,9 +196,7 @@ impl Spec {
     pub fn has_rivals_when_tied(&self, index: usize) -> bool {
         let is_location = |kind| matches!(kind, Kind::Location | Kind::Cusp | Kind::Angle);
         match self.params[index].kind {
-            Kind::Scale if self.position(|kind| matches!(kind, Kind::Limit | Kind::TailIndex)).is_some() => {
-                true
-            }
+            Kind::Scale if self.position(Kind::governs_tails).is_some() => true,
             Kind::Scale | Kind::Intensity => self.position(is_location).is_none(),
             kind => is_location(kind),
         }

@@ -216,8 +216,8 @@ pub fn fit(job: &Job, tied: &[bool], out: &mut [f64]) -> Result<()> {
     }
     let mut unknowns = whole.unknowns;
     for index in (0..size).filter(|index| !profiled.tied.contains(index)) {
-        let own = &mut unknowns[index];
-        (own.bounds, own.prior, own.kinks) = ([start[index]; 2], None, None);
+        unknowns[index].confine([start[index]; 2]);
+        unknowns[index].prior = None;
     }
     let problem = Problem { likelihood: &profiled, unknowns: unknowns.clone() };
     let starts = match profiled.tied.iter().find(|&&index| job.model.spec().has_rivals_when_tied(index)) {

@@ -221,11 +221,7 @@ impl<'a> Data<'a> {
         let (weight, mut count) = (weights.as_ref().map_or(y.x.len as f64, Column::sum), y.x.len);
         if let Some(weights) = weights.as_ref().filter(|_| has_zero_weight) {
             let kept = y.take(&rows_where(y.x.len, |row| weights.get(row) > 0.0));
-            let lows = Extent::of(&kept.x, false);
-            (count, extent) = (
-                kept.x.len,
-                kept.upper.map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(&upper, false))),
-            );
+            (count, extent) = (kept.x.len, kept.extent(false));
         }
         Ok(Self {
             y,

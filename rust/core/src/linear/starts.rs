@@ -42,8 +42,7 @@ fn starts_for(family: &Model, y: Observed, data: &Data) -> Starts {
 }
 
 fn sample_of<'a>(family: &Model<'a>, y: Observed<'a>, data: &Data<'a>) -> Sample<'a> {
-    let lows = Extent::of(&y.x, false);
-    let extent = y.upper.as_ref().map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(upper, false)));
+    let extent = y.extent(false);
     Sample::new(family.clone(), y, data.weights.clone(), extent)
 }
 

@@ -197,6 +197,12 @@ impl<'a> Observed<'a> {
         }
     }
 
+    /// The extent of rows that have been checked.
+    pub fn extent(&self, find_fractions: bool) -> Extent {
+        let lows = Extent::of(&self.x, find_fractions);
+        self.upper.as_ref().map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(upper, false)))
+    }
+
     pub fn take(&self, rows: &[usize]) -> Observed<'static> {
         Observed { x: self.x.take(rows), upper: self.upper.as_ref().map(|upper| upper.take(rows)) }
     }

@@ -30,7 +30,7 @@ fn in_turns(problem: &Problem, kinked: &[usize], mut theta: Theta, options: &Opt
     for (turn, &index) in kinked.iter().cycle().enumerate() {
         let mut own = problem.clone();
         for &other in kinked.iter().filter(|&&other| other != index) {
-            (own.unknowns[other].bounds, own.unknowns[other].kinks) = ([theta[other]; 2], None);
+            own.unknowns[other].confine([theta[other]; 2]);
         }
         let mut last = climb(&own, theta, options);
         settled = if last.value() > value + 1e3 * problem.noise(last.value()) { 1 } else { settled + 1 };

@@ -24,6 +24,11 @@ impl Unknown {
         self.bounds[0] < self.bounds[1]
     }
 
+    /// Keeps it within one smooth piece, or with equal bounds holds it still.
+    pub fn confine(&mut self, bounds: [f64; 2]) {
+        (self.bounds, self.kinks) = (bounds, None);
+    }
+
     pub fn clamp(&self, value: f64) -> f64 {
         if value < self.bounds[0] {
             self.bounds[0]
@@ -139,7 +144,7 @@ impl<'a> Problem<'a> {
     /// The same problem with one parameter kept within `bounds`, where it is smooth.
     pub fn confined(&self, index: usize, bounds: [f64; 2]) -> Self {
         let mut problem = self.clone();
-        (problem.unknowns[index].bounds, problem.unknowns[index].kinks) = (bounds, None);
+        problem.unknowns[index].confine(bounds);
         problem
     }
 

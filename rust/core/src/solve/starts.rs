@@ -130,11 +130,13 @@ pub fn with_rivals(
     let mut found: Vec<_> =
         rivals.iter().step_by(rivals.len().div_ceil(most).max(1)).filter_map(profile).collect();
     if is_tailed_scale(problem, index) && is_alone {
-        let values: Vec<f64> = found.iter().map(|own| own.0).collect();
-        let mut is_peak = (0..).map(|at: usize| {
-            values[at.saturating_sub(1)..].iter().take(2 + at.min(1)).all(|&near| near <= values[at])
-        });
-        found.retain(|_| is_peak.next() == Some(true));
+        let is_peak = |&at: &usize| {
+            [at.wrapping_sub(1), at + 1]
+                .into_iter()
+                .filter_map(|near| found.get(near))
+                .all(|near| near.0 <= found[at].0)
+        };
+        found = (0..found.len()).filter(is_peak).map(|at| found[at].clone()).collect();
     }
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
     found.iter().take(3).fold(Starts::near(start), |starts, (_, theta)| starts.and(theta))
@@ -143,7 +145,7 @@ pub fn with_rivals(
 /// Whether the parameter is a scale whose misfit a heavy tail can take up. Its hills are broad.
 fn is_tailed_scale(problem: &Problem, index: usize) -> bool {
     problem.unknowns[index].kind == Kind::Scale
-        && problem.unknowns.iter().any(|unknown| matches!(unknown.kind, Kind::Limit | Kind::TailIndex))
+        && problem.unknowns.iter().any(|unknown| unknown.kind.governs_tails())
 }
 
 /// What to try for tied parameter `index`: the samples' own `estimates`, or for such a scale a ladder through

@@ -82,7 +82,7 @@ impl Scalars {
                 summary,
                 Extent { has_nan: false, ..of.rows.extent(self.column) },
             ),
-            None if let (Some(classes), true) = (of.classes, of.stats.expansions.is_empty()) => {
+            None if let Some(classes) = of.classes.filter(|_| of.stats.expansions.is_empty()) => {
                 self.of_class(&member.model, of.rows, &classes[member.component])
             }
             None => {
@@ -105,9 +105,7 @@ impl Scalars {
     /// As `of_cluster`, with an extent of its own, on which the ends of a support depend.
     fn of_class<'r>(&'r self, model: &'r Model<'static>, rows: &'r Rows, class: &Cluster) -> Sample<'r> {
         let mut own = self.of_cluster(&self.sample(model, rows, None), class);
-        let Observed { x, upper } = &own.observed;
-        let lows = Extent::of(x, self.spec().support.is_discrete());
-        let extent = upper.as_ref().map_or(lows, |upper| Extent::of_bounds(lows, Extent::of(upper, false)));
+        let extent = own.observed.extent(self.spec().support.is_discrete());
         own.extent = Extent { has_nan: own.extent.has_nan, ..extent };
         own
     }

@@ -116,7 +116,6 @@ impl Scalars {
     fn searched(&self, of: &Expectation, joint: &Joint, problem: &Problem, mut start: Theta) -> Theta {
         let (spec, options) = (self.spec(), Options::default());
         let refitted = |shared: &[f64]| joint.gather(|position| self.given(of, position, shared));
-        // Tails and priors give a class several optima of its own, which only a whole fit tells apart.
         let has_rows = self.needs_rows() && of.stats.expansions.is_empty();
         if let Some(index) =
             (0..self.tied.len()).find(|&index| self.tied[index] && spec.has_rivals_when_tied(index))
@@ -134,6 +133,7 @@ impl Scalars {
             start = best_of(problem, &starts, &options).theta;
             start = among_corners(problem, &start, index, &options).map_or(start, |climb| climb.theta);
         }
+        // Tails and priors give a class several optima of its own, which only a whole fit tells apart.
         let has_modes = spec.redescending
             || spec.position(Kind::moves_support).is_some()
             || self.members[0].model.has_priors();
